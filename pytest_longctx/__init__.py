@@ -1,0 +1,1 @@
+"""Long-context evals as pytest tests."""

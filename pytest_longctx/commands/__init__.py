@@ -1,0 +1,1 @@
+"""The subcommands of `longctx`, one module each."""

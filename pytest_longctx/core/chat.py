@@ -1,0 +1,91 @@
+"""What goes to a model and what comes back, whatever the protocol."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from pytest_longctx.core.digest import digest
+
+Message = dict[str, Any]
+"""OpenAI Chat form: `role`, text `content`, and `tool_calls` or `tool_call_id` where needed."""
+Tool = dict[str, Any]
+"""OpenAI Chat form: `{"type": "function", "function": {name, description, parameters}}`."""
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    name: str
+    arguments: str
+    """JSON text as the model wrote it, which may not parse."""
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """The server's counts; None where it gave none."""
+
+    input_tokens: int | None = None
+    """Includes cache reads and writes."""
+    cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    output_tokens: int | None = None
+    """Includes reasoning."""
+    reasoning_tokens: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """A model's complete answer, or with `finish="overflow"` its server's refusal to read."""
+
+    text: str = ""
+    """Without the reasoning that the server sent apart. On overflow, the server's message."""
+    tool_calls: tuple[ToolCall, ...] = ()
+    finish: Literal["stop", "length", "refusal", "overflow"] = "stop"
+    usage: Usage = Usage()
+    model: str | None = None
+    """The name under which the server answered."""
+    first_token_seconds: float | None = None
+    seconds: float | None = None
+    window: int | None = None
+    """On overflow, the limit that the server named; `usage` then has its count of the prompt."""
+    retrieved: str | None = None
+    """From a pipeline: the text that reached its reader. The journal does not keep it."""
+    metrics: dict[str, float] = field(default_factory=dict)
+    """Measurements to add to the score's own."""
+
+
+@dataclass(frozen=True, slots=True)
+class Rehearsal:
+    """Replies that a simulated model chooses from. No real model sees them."""
+
+    right: Reply
+    wrong: Reply = field(default_factory=lambda: Reply("I could not find that in the material."))
+    decoy: Reply | None = None
+    depth: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    messages: Sequence[Message]
+    tokens: int
+    """The length by our count."""
+    tools: Sequence[Tool] = ()
+    schema: dict[str, Any] | None = None
+    """A JSON Schema for the provider's own schema mode."""
+    answer_tokens: int = 256
+    """Room for a full answer. The provider adds room for reasoning."""
+    max_output_tokens: int | None = None
+    """The user's own limit, sent as it is."""
+    prefix: tuple[int, int] | None = None
+    """Where the part that other requests share ends: a message index and a character offset.
+    The engine clears it unless another request will reuse it."""
+    documents: str | None = None
+    """The material alone, for pipelines that take it apart from the question."""
+    question: str | None = None
+    rehearsal: Rehearsal | None = None
+
+    def digest(self) -> str:
+        """Stands for all that a model is shown and allowed."""
+        texts = [message.get("content") or "" for message in self.messages]
+        frames = [{**message, "content": None} for message in self.messages]
+        limit = self.max_output_tokens or self.answer_tokens
+        return digest(*texts, frames, list(self.tools), self.schema, limit)

@@ -1,0 +1,140 @@
+"""What a run sets out to measure, in a form that outlives the suite file."""
+
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+from pytest_longctx.core.digest import digest
+from pytest_longctx.core.units import format_tokens
+
+DEFAULT_ACCURACY = 0.95
+
+
+@dataclass(frozen=True, slots=True)
+class Cell:
+    """One length, depth and variant of an item, and one test."""
+
+    length: int | None = None
+    """None leaves the material whole and unpadded."""
+    depth: float | None = None
+    variant: str = ""
+    turns: int | None = None
+    control: bool = False
+    """The unpadded twin that tells an impossible task from a lost one. It never gates."""
+
+    @property
+    def id(self) -> str:
+        size = f"len{format_tokens(self.length)}" if self.length else "whole"
+        parts = (
+            "control" if self.control else size,
+            "" if self.depth is None else f"depth{self.depth * 100:g}",
+            "" if self.turns is None else f"turns{self.turns}",
+            self.variant,
+        )
+        return "-".join(filter(None, parts))
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    """One question of an item, asked in every cell. Most items have one, with an empty id."""
+
+    id: str = ""
+    digest: str = ""
+    """Stands for the material, question and reference that are this case's own."""
+    tags: tuple[str, ...] = ()
+    """Groups to break results down by, as `tag:renewal` or `document:acme.pdf`."""
+
+
+class CellKey(NamedTuple):
+    suite: str
+    """The suite's path."""
+    item: str
+    cell: str
+
+
+class Slot(NamedTuple):
+    """The address of one sample, and with the suite the recipe for its prompt."""
+
+    suite: str
+    item: str
+    cell: str
+    case: str = ""
+    repeat: int = 0
+    """From 0. Those past the item's `repeats` are drawn for a near miss or to confirm a drop."""
+    echo: int = 0
+    """Above 0, the same prompt sent again to see whether the result flips."""
+
+    @property
+    def cell_key(self) -> CellKey:
+        return CellKey(self.suite, self.item, self.cell)
+
+
+@dataclass(frozen=True, slots=True)
+class Thresholds:
+    """Only what the user wrote."""
+
+    accuracy: float | None = None
+    effective_length: int | None = None
+    relative: float | None = None
+    """A length passes at this share of the model's own short-context score."""
+    metrics: dict[str, float] = field(default_factory=dict)
+    """Pooled over the item: a ceiling for names ending in `_rate`, else a floor."""
+
+
+@dataclass(frozen=True, slots=True)
+class ItemPlan:
+    suite: str
+    """The suite's path."""
+    id: str
+    kind: str
+    """`python` for a test function, whose own assertions take the place of thresholds."""
+    tokenizer: str
+    cells: tuple[Cell, ...]
+    material: str
+    """Stands for all that the cases share: material, question, scoring rule and tokenizer."""
+    cases: tuple[Case, ...] = (Case(),)
+    repeats: int = 3
+    max_repeats: int | None = None
+    fresh: bool = True
+    """Whether each repeat is a new instance, not an authored question asked again."""
+    critical: bool = False
+    share_haystack: bool = False
+    """Whether the depths of one length, variant and repeat read one haystack."""
+    thresholds: Thresholds = field(default_factory=Thresholds)
+    setup: dict[str, str] = field(default_factory=dict)
+    """What is under test beside the model, by name: system prompt, tool descriptions, limit."""
+
+    def key(self, cell: Cell) -> CellKey:
+        return CellKey(self.suite, self.id, cell.id)
+
+    def slots(self, cell: Cell) -> list[Slot]:
+        """The first `repeats` samples of every case."""
+        key = self.key(cell)
+        return [Slot(*key, case.id, n) for case in self.cases for n in range(self.repeats)]
+
+    def fingerprint(self, cell: Cell, case: Case) -> str:
+        """Equal fingerprints and repeats are the same case, whose answers can be paired."""
+        return digest(self.material, cell.id, case.id, case.digest)
+
+
+@dataclass(frozen=True, slots=True)
+class Limit:
+    absolute: float | None = None
+    relative: float | None = None
+    """A multiple of the baseline's figure."""
+
+
+@dataclass(frozen=True, slots=True)
+class SuitePlan:
+    path: str
+    """Relative to pytest's rootdir, with forward slashes, as in node ids."""
+    items: tuple[ItemPlan, ...]
+    false_alarm_rate: float = 0.02
+    tolerance: float = 0.0
+    """A drop in accuracy that the team accepts."""
+    limits: dict[str, Limit] = field(default_factory=dict)
+    """By `cost_usd`, `first_token_seconds` or `truncation_rate`."""
+
+    @property
+    def name(self) -> str:
+        return PurePosixPath(self.path).stem.removesuffix(".longctx")

@@ -1,0 +1,108 @@
+"""Everything that one run learned. Verdicts and reports are computed from this alone."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from pytest_longctx.core.chat import Reply
+from pytest_longctx.core.grid import CellKey, Slot, SuitePlan
+from pytest_longctx.core.score import Score
+
+GateMode = Literal["auto", "thresholds", "baseline"]
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    slot: Slot
+    score: Score
+    """When unscored, its reason gives the cause and the fix."""
+    reply: Reply | None = None
+    question: str = ""
+    expected: str = ""
+    excerpt: str = ""
+    """The text around the needle."""
+    prompt: str = ""
+    """The request's digest."""
+    tokens: int = 0
+    """The prompt's length by our count."""
+    predicted_tokens: int | None = None
+    """What an honest server would have counted; None when truncation was not checked."""
+    depths: tuple[float, ...] = ()
+    """Where the needles really are."""
+    cost_usd: float | None = None
+    notes: tuple[str, ...] = ()
+    """Facts about the prompt that the report should state once."""
+
+
+@dataclass(frozen=True, slots=True)
+class Charge:
+    """One request that this run sent, whether or not it gave a sample."""
+
+    purpose: Literal["sample", "calibration", "judge", "pipeline"]
+    tokens: int
+    """Input by our count."""
+    reply: Reply | None = None
+    """None for a failed attempt. A sample's charge keeps the usage and leaves out the text."""
+    cost_usd: float | None = None
+    prompt: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class RunInfo:
+    id: str
+    started: str
+    """UTC, in ISO 8601."""
+    model: str
+    """As the user named it."""
+    simulated: bool = False
+    settings: dict[str, Any] = field(default_factory=dict)
+    """What was really sent beside the prompt, without secrets."""
+    window: int | None = None
+    """The advertised context window."""
+    judge: str | None = None
+    labels: dict[str, str] = field(default_factory=dict)
+    baseline: str | None = None
+    """The name that the user asked for, if any."""
+    gate: GateMode | None = None
+    """None unless the user chose."""
+    updating: bool = False
+    """Whether the run records the baseline."""
+    search: bool = False
+    stability: int = 0
+    """How many more times each prompt is sent."""
+    replay: bool = False
+
+    @property
+    def baseline_name(self) -> str:
+        return self.baseline or ("sim" if self.simulated else "main")
+
+
+@dataclass(frozen=True, slots=True)
+class StoredBaseline:
+    """What lay beside a suite when the run began."""
+
+    path: str
+    text: str | None = None
+    """None when there is no such file."""
+    orphans: tuple[str, ...] = ()
+    """Baselines of this name in the same folder whose suite is gone."""
+
+
+@dataclass
+class Run:
+    info: RunInfo
+    suites: dict[str, SuitePlan] = field(default_factory=dict)
+    """By path, with every item and cell, selected or not."""
+    baselines: dict[str, StoredBaseline] = field(default_factory=dict)
+    """By the suite's path."""
+    selected: set[CellKey] = field(default_factory=set)
+    samples: dict[CellKey, dict[Slot, Sample]] = field(default_factory=dict)
+    charges: list[Charge] = field(default_factory=list)
+    failures: list[str] = field(default_factory=list)
+    """A sentence for each failure that samples do not show, such as a Python test's assertion."""
+    errors: list[str] = field(default_factory=list)
+    """A sentence for each outage that stopped the run."""
+    seconds: float | None = None
+    """None until the run has finished."""
+
+    def add(self, sample: Sample) -> None:
+        self.samples.setdefault(sample.slot.cell_key, {})[sample.slot] = sample

@@ -1,0 +1,54 @@
+"""What a reply is held against, and how it fared."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+
+class Outcome(StrEnum):
+    CORRECT = "correct"
+    WRONG = "wrong"
+    DECOY = "decoy"
+    ABSTAINED = "abstained"
+    REFUSED = "refused"
+    BAD_FORMAT = "bad_format"
+    OVERFLOW = "overflow"
+    INPUT_CUT = "input_cut"
+    OUTPUT_CUT = "output_cut"
+    ERROR = "error"
+    NOT_RUN = "not_run"
+
+    @property
+    def scored(self) -> bool:
+        """Whether this is a hit or a miss, and so says something about the model."""
+        return self not in (Outcome.OUTPUT_CUT, Outcome.ERROR, Outcome.NOT_RUN)
+
+
+@dataclass(frozen=True, slots=True)
+class Reference:
+    answer: Any
+    """Text, or any JSON value for scorers that take lists, records or calls."""
+    aliases: tuple[str, ...] = ()
+    """Other spellings that are as right."""
+    decoys: tuple[str, ...] = ()
+    """Planted values that a careless reader would give."""
+    question: str = ""
+    """Values that the question names are not rival answers."""
+
+
+@dataclass(frozen=True, slots=True)
+class Score:
+    """True when the reply is correct, so that a test can assert it."""
+
+    outcome: Outcome
+    value: float | None
+    """1 when correct, partial credit or 0 for a miss, None when unscored."""
+    extracted: str = ""
+    reason: str = ""
+    """One line."""
+    metrics: dict[str, float] = field(default_factory=dict)
+    """Averaged over the samples that have them. A name ending in `_rate` is better when lower.
+    `name:part` is one part of a breakdown, such as `recall:25%` or `rule:language`."""
+
+    def __bool__(self) -> bool:
+        return self.outcome is Outcome.CORRECT

@@ -1,0 +1,72 @@
+"""The base of everything that users configure, and its field types.
+
+Suites arrive with every scalar as text, so that `007` and `no` stay as typed.
+"""
+
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationInfo
+
+from pytest_longctx.core.registry import Registry
+from pytest_longctx.core.units import parse_share, parse_tokens
+
+T = TypeVar("T")
+
+_JSON_SCALAR = re.compile(r"true|false|null|-?(0|[1-9]\d*)(\.\d+)?(e[+-]?\d+)?", re.I | re.ASCII)
+
+
+class Spec(BaseModel):
+    """Settings that reject unknown keys. A field's docstring is its help in editors."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a spec was written; the context of its validation."""
+
+    folder: Path
+    """What relative paths start from."""
+    root: Path
+    """The project: files outside it need the user's say."""
+    registry: Registry
+    allowed: tuple[str, ...] = ()
+    """Further folders and URL prefixes that the user lets suites read."""
+
+    @staticmethod
+    def of(info: ValidationInfo) -> "Origin":
+        if isinstance(info.context, Origin):
+            return info.context
+        return Origin(Path.cwd(), Path.cwd(), Registry.builtin())
+
+
+class Plain(str):
+    """A YAML scalar written without quotes."""
+
+    __slots__ = ()
+
+
+def typed(value: Any) -> Any:
+    """Give unquoted scalars the types that JSON would."""
+    if isinstance(value, Plain):
+        return json.loads(value.lower()) if _JSON_SCALAR.fullmatch(value) else str(value)
+    if isinstance(value, list):
+        return [typed(each) for each in value]
+    if isinstance(value, dict):
+        return {str(key): typed(each) for key, each in value.items()}
+    return value
+
+
+def listed(value: Any) -> Any:
+    """Let one value stand for a list of one."""
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Tokens = Annotated[int, BeforeValidator(parse_tokens)]
+Share = Annotated[float, BeforeValidator(parse_share)]
+JsonData = Annotated[Any, BeforeValidator(typed)]
+Many = Annotated[tuple[T, ...], BeforeValidator(listed)]

@@ -1,0 +1,86 @@
+"""The interface of a provider, and the ways in which a call fails."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any
+
+from pytest_longctx.core.chat import Reply, Request, Usage
+from pytest_longctx.core.errors import LongctxError
+
+
+class CallError(LongctxError):
+    """This request cannot succeed. The message gives the cause and the fix, and no secret."""
+
+    def __init__(self, message: str, *, billed: bool = True) -> None:
+        super().__init__(message)
+        self.billed = billed
+        """False only when the server certainly did no work."""
+
+
+class FatalError(CallError):
+    """No request can succeed: a bad key, an unknown model, no credit."""
+
+
+class TransientError(CallError):
+    """Another attempt may succeed."""
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        billed: bool = True,
+        retry_after: float | None = None,
+        throttled: bool = False,
+        unreachable: bool = False,
+    ) -> None:
+        super().__init__(message, billed=billed)
+        self.retry_after = retry_after
+        self.throttled = throttled
+        self.unreachable = unreachable
+        """No connection could be made."""
+
+
+@dataclass(frozen=True)
+class Call:
+    """What the engine lends a provider for one attempt."""
+
+    alive: Callable[[], None]
+    """Call whenever output arrives: it puts off the deadline for a stalled stream."""
+    ask: Callable[[str, list[dict[str, Any]]], Awaitable[Reply]]
+    """Send messages to another model by name, within the run's budget and journal."""
+    seed: str = ""
+    """Stands for the sample, so that a simulation is repeatable."""
+
+
+class Provider(ABC):
+    """One model behind one protocol. Deadlines, retries and budgets are the engine's."""
+
+    simulated = False
+    reads_whole_prompt = True
+    """False where a short input count is no sign of truncation."""
+    window: int | None = None
+    """The advertised context window."""
+    requests_per_minute: int | None = None
+    tokens_per_minute: int | None = None
+
+    @abstractmethod
+    async def complete(self, request: Request, call: Call) -> Reply:
+        """Make one attempt. A prompt refused as too long is a reply, not an error."""
+
+    def settings(self) -> dict[str, Any]:
+        """What is sent beside the prompt and can change replies, as JSON without secrets."""
+        return {}
+
+    def output_limit(self, request: Request) -> int:
+        return request.max_output_tokens or request.answer_tokens
+
+    def price(self, usage: Usage) -> float | None:
+        """US dollars, or None when unknown."""
+        return None
+
+    def check(self) -> None:  # noqa: B027
+        """Raise before the first request if none could succeed, as when the key is missing."""
+
+    async def aclose(self) -> None:  # noqa: B027
+        """Release connections."""

@@ -1,0 +1,1 @@
+"""The kinds of item: each turns a spec and a cell into a probe."""
