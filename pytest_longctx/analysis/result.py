@@ -1,0 +1,297 @@
+"""All that any report shows. What was not measured is None, never zero.
+
+`before` is always the same figure for the baseline, or for the run given as `against`.
+Shares run from 0 to 1.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from pytest_longctx.analysis.verdict import Verdict
+from pytest_longctx.core.grid import Cell, ItemPlan
+from pytest_longctx.core.run import RunInfo, Sample
+from pytest_longctx.core.score import Outcome
+
+RunVerdict = Literal["pass", "fail", "partial", "error"]
+DepthShape = Literal[
+    "uniform",
+    "favours the start",
+    "favours the end",
+    "lost in the middle",
+    "too few samples to tell",
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Estimate:
+    """A figure with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+    samples: int
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """What a baseline keeps of a scored sample."""
+
+    outcome: Outcome
+    value: float
+    reply: str
+    """Shortened."""
+
+
+@dataclass(frozen=True, slots=True)
+class Totals:
+    """What was sent and paid for. Token counts are the server's."""
+
+    requests: int
+    sent_tokens: int
+    """Input by our count."""
+    input_tokens: int | None
+    cached_tokens: int | None
+    output_tokens: int | None
+    reasoning_tokens: int | None
+    cost_usd: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class Performance:
+    """Speed and size of a group of samples. Times and speeds are medians."""
+
+    first_token_seconds: float | None
+    cold_first_token_seconds: float | None
+    cached_first_token_seconds: float | None
+    input_tokens_per_second: float | None
+    """Of cold requests, until the first token."""
+    output_tokens_per_second: float | None
+    tokens: int | None
+    """The mean prompt by our count."""
+    server_tokens: int | None
+    """The mean prompt by the server's count."""
+    cost_usd: float | None
+    """Of the mean sample."""
+    truncation_rate: float | None
+    """The share of replies that reached the output limit."""
+
+
+@dataclass(frozen=True, slots=True)
+class Point:
+    """The accuracy of one slice of an item."""
+
+    label: str
+    """As `32k`, `50%`, `decoy`, `30 turns` or `tag:renewal`."""
+    at: float | None
+    """The length, depth or number of turns; None for a named slice."""
+    accuracy: Estimate | None
+    before: Estimate | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Metric:
+    name: str
+    """As `recall`, or `recall:25%` and `rule:language` for the parts of a breakdown."""
+    value: float
+    samples: int
+    before: float | None = None
+    threshold: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class EffectiveLength:
+    tokens: int | None
+    """0 when not established; None when the shortest length was not measured."""
+    label: str
+    """As `64k`, `at least 64k`, `about 64k (estimate)`, `not established` or `not measured`."""
+    summary: str
+    """One sentence: what ends it, and how sure it is."""
+    threshold: float
+    """The accuracy that it was held to."""
+    low: int
+    high: int
+    """The tested lengths between which sampling noise leaves it."""
+    complete: bool
+    """Whether every cell that could change it was measured."""
+    server_tokens: int | None = None
+    """The same length by the server's count."""
+
+
+@dataclass(frozen=True, slots=True)
+class Decay:
+    """The accuracy lost from plain filler to a harder tier of distractors."""
+
+    tier: str
+    filler: float
+    accuracy: float
+    drop: float
+
+
+@dataclass(frozen=True, slots=True)
+class Stability:
+    """How often the same prompt, sent again, turned from hit to miss or back."""
+
+    prompts: int
+    flipped: int
+    rate: Estimate
+
+
+@dataclass(frozen=True, slots=True)
+class SampleResult:
+    sample: Sample
+    before: Answer | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class CellResult:
+    cell: Cell
+    node_id: str
+    """The test that reruns it."""
+    accuracy: Estimate | None
+    """Over the first `repeats` samples."""
+    before: Estimate | None
+    change: float | None
+    """In accuracy, over the samples that both sides have."""
+    outcomes: dict[str, int]
+    """Of the first `repeats` samples."""
+    unscored: int
+    metrics: dict[str, float]
+    performance: Performance
+    verdict: Verdict | None
+    """None for a cell that was not selected, and for a Python test."""
+    samples: tuple[SampleResult, ...]
+    """Further draws and echoes included."""
+
+
+@dataclass(frozen=True, slots=True)
+class ItemResult:
+    """Control cells stand in `cells` and `control`, and in no other figure."""
+
+    plan: ItemPlan
+    cells: tuple[CellResult, ...]
+    """The whole grid, measured or not."""
+    accuracy: Estimate | None
+    before: Estimate | None
+    control: Estimate | None
+    effective: EffectiveLength | None
+    """None for an item without lengths."""
+    effective_before: EffectiveLength | None
+    by_length: tuple[Point, ...]
+    by_depth: tuple[Point, ...]
+    by_variant: tuple[Point, ...]
+    by_turns: tuple[Point, ...]
+    by_tag: tuple[Point, ...]
+    """Tags and documents."""
+    rules_by_turns: dict[str, tuple[Point, ...]]
+    """For each standing rule, how often it was kept."""
+    depth_shape: DepthShape | None
+    """None with fewer than two measured depths."""
+    decay: tuple[Decay, ...]
+    metrics: tuple[Metric, ...]
+    outcomes: dict[str, int]
+    performance: Performance
+    performance_by_length: dict[int, Performance]
+    stability: Stability | None
+    gates: dict[str, Verdict]
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Shift:
+    """A slice of the paired samples in which accuracy moved."""
+
+    item: str | None
+    """None for the whole suite."""
+    where: str
+    """As `128k and up, middle depths`."""
+    before: float
+    after: float
+    change: Estimate
+    lost: int
+    gained: int
+    summary: str
+    """All of the above in one line."""
+    examples: tuple[SampleResult, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Comparison:
+    """A suite's samples paired with those of its baseline."""
+
+    source: str
+    """The baseline's path, or the other run's id."""
+    model: str
+    """The model that the other side asked for."""
+    differences: tuple[str, ...]
+    """How the setups differ, a line each."""
+    overall: Shift | None
+    """None when nothing could be paired."""
+    drops: tuple[Shift, ...]
+    """Those that noise does not explain."""
+    suspicious: tuple[Shift, ...]
+    improvements: tuple[Shift, ...]
+    detectable: float | None
+    """The smallest drop everywhere that these samples would catch; None if they catch none."""
+    stale: tuple[str, ...]
+    uncovered: tuple[str, ...]
+    """Ids of items."""
+
+
+@dataclass(frozen=True, slots=True)
+class TrendPoint:
+    """The headline figures of one accepted baseline or run."""
+
+    date: str
+    """UTC, in ISO 8601."""
+    model: str
+    labels: dict[str, str]
+    accuracy: dict[str, float]
+    effective_length: dict[str, int]
+    """Both by item id."""
+    source: Literal["baseline", "run"] = "baseline"
+
+
+@dataclass(frozen=True, slots=True)
+class SuiteResult:
+    path: str
+    name: str
+    items: tuple[ItemResult, ...]
+    """Those with a selected or measured cell."""
+    gates: dict[str, Verdict]
+    comparison: Comparison | None
+    trend: tuple[TrendPoint, ...]
+    """The accepted baselines, oldest first, and then this run."""
+
+
+@dataclass(frozen=True, slots=True)
+class KindResult:
+    """One row of the table across kinds, which stands beside `RunInfo.window`."""
+
+    kind: str
+    items: int
+    accuracy: Estimate | None
+    effective: EffectiveLength | None
+    """That of its weakest item."""
+
+
+@dataclass(frozen=True, slots=True)
+class Analysis:
+    info: RunInfo
+    answered_by: tuple[str, ...]
+    """The names under which the server answered."""
+    verdict: RunVerdict
+    reasons: tuple[str, ...]
+    """Why, in a sentence each, the gravest first."""
+    suites: tuple[SuiteResult, ...]
+    kinds: tuple[KindResult, ...]
+    accuracy: Estimate | None
+    outcomes: dict[str, int]
+    usage: Totals
+    usage_by_purpose: dict[str, Totals]
+    performance: Performance
+    truncation_checked: bool
+    """Whether every reply's input count could be held against a prediction."""
+    stability: Stability | None
+    notes: tuple[str, ...]
+    """Facts to state once, such as that truncation was not checked."""
+    seconds: float | None

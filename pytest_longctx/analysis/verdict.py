@@ -1,0 +1,18 @@
+"""The judgement of one cell or gate."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Status = Literal["pass", "fail", "xfail", "skip", "partial", "error"]
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """`xfail` is a miss that does not decide, `partial` a gate that saw too little to pass, and
+    `error` a result that unscored samples leave open."""
+
+    status: Status
+    summary: str
+    """One sentence."""
+    details: tuple[str, ...] = ()
+    """A few lines. They quote users and models, so escape them like any reply."""
