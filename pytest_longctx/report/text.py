@@ -1,0 +1,71 @@
+"""Plain text that is safe to print, whoever wrote it."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+# Controls but tab and newline, line and direction overrides, and what XML or UTF-8 cannot hold.
+_UNSAFE = re.compile(
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
+
+
+class Tinted(str):
+    """Text that `table` pads first and then colours with an ANSI code."""
+
+    code: str
+
+    def __new__(cls, text: str, code: str) -> "Tinted":
+        tinted = super().__new__(cls, text)
+        tinted.code = code
+        return tinted
+
+
+def printable(text: str) -> str:
+    r"""Spell out control characters, as `\x1b`, so that a terminal or XML file shows them."""
+    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def one_line(text: str) -> str:
+    """Printable text with each run of white space as one space."""
+    return " ".join(printable(text).split())
+
+
+def clip(text: str, limit: int) -> str:
+    """At most `limit` characters. The middle goes, since a reply's answer is at either end."""
+    if len(text) <= limit:
+        return text
+    tail = (limit - 5) // 3
+    return f"{text[: limit - 5 - tail]} ... {text[len(text) - tail :]}"
+
+
+def paint(text: str, code: str) -> str:
+    return f"\x1b[{code}m{text}\x1b[0m" if code else text
+
+
+def columns_of(text: str) -> int:
+    """How many terminal columns the text fills."""
+    if text.isascii():
+        return len(text)
+    spacing = (char for char in text if not unicodedata.combining(char))
+    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in spacing)
+
+
+def table(rows: Sequence[Sequence[str]], align: str = "", *, gap: str = "  ") -> list[str]:
+    """Lay rows of equal length out as lines, each cell made one printable line.
+
+    `align` has `<` or `>` for each column; its last sign stands for the columns after it.
+    """
+    texts = [[one_line(cell) for cell in row] for row in rows]
+    widths = [max(map(columns_of, column)) for column in zip(*texts, strict=True)]
+    signs = align.ljust(len(widths), align[-1:] or "<")
+
+    def padded(cell: str, text: str, width: int, sign: str) -> str:
+        room = " " * (width - columns_of(text))
+        text = text + room if sign == "<" else room + text
+        return paint(text, cell.code) if isinstance(cell, Tinted) else text
+
+    return [
+        gap.join(map(padded, row, row_texts, widths, signs)).rstrip()
+        for row, row_texts in zip(rows, texts, strict=True)
+    ]
