@@ -4,15 +4,31 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
+
+from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic_core import PydanticSerializationError
 
 from pytest_longctx.core.chat import Request
 from pytest_longctx.core.digest import Dice, digest
+from pytest_longctx.core.errors import LongctxError
 from pytest_longctx.core.grid import Case, Cell, ItemPlan, Slot, Thresholds
 from pytest_longctx.core.score import Reference
-from pytest_longctx.core.spec import Many, Share, Spec, Tokens
+from pytest_longctx.core.spec import Spec
 from pytest_longctx.core.tokenizer import Tokenizer
 from pytest_longctx.scoring.base import Scorer
+from pytest_longctx.suite.fields import (
+    Depths,
+    Id,
+    Language,
+    Length,
+    Lengths,
+    Marks,
+    Repeats,
+    read_thresholds,
+)
+from pytest_longctx.suite.files import TextOrFile
+from pytest_longctx.suite.mistakes import refuse
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,23 +71,63 @@ class Item(Spec):
         | {"critical", "tokenizer", "system", "max_output_tokens"}
     )
     """Fields whose change leaves existing cases as they are: grid axes, setup and policy."""
+    can_share_haystack: ClassVar[bool] = False
+    """Whether the kind honours `share_haystack`."""
 
-    id: str
+    id: Id
+    """The item's name in tests, reports and baselines."""
     kind: str
-    lengths: Many[Tokens] = ()
-    depths: Many[Share] = (0.0, 0.25, 0.5, 0.75, 1.0)
+    """The task."""
+    lengths: Lengths = ()
+    """Prompt lengths in tokens, such as [8k, 32k, 1M]."""
+    depths: Depths = (0.0, 0.25, 0.5, 0.75, 1.0)
+    """Where the needle starts in the haystack, such as [0%, 50%, 100%]."""
     control: bool = False
-    repeats: int | None = None
-    max_repeats: int | None = None
+    """Also run without padding, to tell a task that is too hard from one lost in the length."""
+    repeats: Repeats | None = None
+    """Samples for each cell: by default 3, or 1 where they would be identical."""
+    max_repeats: Repeats | None = None
+    """A cell that narrowly misses its threshold draws more samples, up to this many."""
     seed: int = 0
+    """Another number gives other needles and padding."""
     tokenizer: str | None = None
-    language: str = "en"
-    system: str | None = None
-    max_output_tokens: Tokens | None = None
+    """What lengths are counted with: a tiktoken name, hf:REPO, a tokenizer.json or words."""
+    language: Language = "en"
+    """The language of the built-in prose."""
+    system: TextOrFile | None = None
+    """The system prompt, or a file that holds it."""
+    max_output_tokens: Length | None = None
+    """The limit on each reply, reasoning included."""
     share_haystack: bool = False
+    """Ask about all depths in one haystack, which a provider can cache."""
     critical: bool = False
-    marks: Many[str] = ()
-    thresholds: Thresholds = Thresholds()
+    """A confirmed loss of even one of this item's questions fails the baseline gate."""
+    marks: Marks = ()
+    """pytest marks for the item's tests, such as slow, skip or xfail."""
+    thresholds: Thresholds = Field(default_factory=Thresholds)
+    """What the item must reach to pass."""
+
+    @field_validator("thresholds", mode="plain")
+    @classmethod
+    def _read_thresholds(cls, value: object, info: ValidationInfo) -> Thresholds:
+        if isinstance(value, Thresholds):
+            return value
+        return read_thresholds(value, cls.metrics, info.data.get("lengths"))
+
+    @field_validator("share_haystack")
+    @classmethod
+    def _check_sharing(cls, share: bool) -> bool:
+        if share and not cls.can_share_haystack:
+            raise ValueError("this kind cannot share one haystack among depths; remove the key")
+        return share
+
+    @model_validator(mode="after")
+    def _check_max_repeats(self) -> Self:
+        if self.max_repeats and self.max_repeats < (
+            least := self.repeats or self.default_repeats()
+        ):
+            raise refuse(f"{self.max_repeats} is less than `repeats` ({least})", "max_repeats")
+        return self
 
     @abstractmethod
     def probe(self, draw: Draw) -> Probe:
@@ -100,13 +156,22 @@ class Item(Spec):
 
     def material(self) -> dict[str, Any]:
         """What all cases share, as JSON. Files stand in it by their content."""
-        return self.model_dump(mode="json", exclude=set(self.not_material), exclude_defaults=True)
+        try:
+            return self.model_dump(
+                mode="json", exclude=set(self.not_material), exclude_defaults=True
+            )
+        except PydanticSerializationError as error:
+            # A URL is first fetched here, and pydantic wraps the message if that fails.
+            if isinstance(error.__cause__, LongctxError):
+                raise error.__cause__ from None
+            raise
 
     def setup(self) -> dict[str, str]:
         """What is under test beside the model, by a name that reports can show."""
-        setup = {"system prompt": self.system and digest(self.system)}
-        setup["max_output_tokens"] = self.max_output_tokens and str(self.max_output_tokens) or None
-        return {name: value for name, value in setup.items() if value}
+        setup = {"system prompt": digest(self.system)} if self.system else {}
+        if self.max_output_tokens:
+            setup["max_output_tokens"] = str(self.max_output_tokens)
+        return setup
 
     def judged(self) -> int:
         """How many requests to the judge each sample takes."""

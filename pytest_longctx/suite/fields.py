@@ -1,0 +1,151 @@
+"""The field types of the keys that every item has."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import pairwise
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from pytest_longctx.core.grid import Thresholds
+from pytest_longctx.core.spec import Share, Tokens, listed
+from pytest_longctx.core.units import format_tokens, parse_share, parse_tokens
+from pytest_longctx.suite.mistakes import Place, describe, refuse_all, unknown_key
+from pytest_longctx.suite.yaml_tree import AfterComma, tidy_key
+
+MAX_LENGTH = 2_000_000
+MAX_AXIS = 250
+MAX_REPEATS = 10_000
+
+COMMON_THRESHOLDS = {
+    "accuracy": "The share of a cell's samples that must be right, such as 95%.",
+    "effective_length": "The length up to which every cell must pass, such as 64k.",
+    "relative": "A length passes at this share of the model's own short-context score.",
+}
+
+_ID = re.compile(r"\w[\w.-]{0,99}")
+_NUMBER = re.compile(r"\d+\.?\d*|\.\d+", re.ASCII)
+_LANGUAGES = {"english": "en", "en_us": "en", "en_gb": "en", "chinese": "zh", "zh_cn": "zh"}
+_MARKS_WITH_ARGUMENTS = ("parametrize", "skipif", "usefixtures", "filterwarnings")
+
+
+def comma_list(value: Any) -> Any:
+    """Read `8k, 32k` as a list, leaving a comma between digits to be refused."""
+    if isinstance(value, str):
+        return [part.strip() for part in re.split(r"(?<!\d),|,(?!\d)", value)]
+    return listed(value)
+
+
+def _checked_id(value: str) -> str:
+    value = value.strip()
+    if not _ID.fullmatch(value):
+        raise ValueError(
+            f"{describe(value)} cannot be part of a test's name; "
+            "use up to 100 letters, digits, `-`, `_` and `.`"
+        )
+    return value
+
+
+def _checked_length(length: int) -> int:
+    if not 0 < length <= MAX_LENGTH:
+        raise ValueError(
+            f"{format_tokens(length)} is out of range; lengths go up to {format_tokens(MAX_LENGTH)}"
+        )
+    return length
+
+
+def _refuse_thousands(value: Any) -> Any:
+    """YAML reads `[8,000]` as two numbers."""
+    values = comma_list(value)
+    for before, after in pairwise(values):
+        if isinstance(after, AfterComma) and re.fullmatch(r"\d{1,3},\d{3}", f"{before},{after}"):
+            raise ValueError(
+                f"the comma in `{before},{after}` makes two lengths; write {before}{after}, "
+                "or put a space after the comma if two are meant"
+            )
+    return values
+
+
+def _as_percentages(value: Any) -> Any:
+    """Read `[0, 25, 50]` as percentages: a bare number above 1 can be nothing else."""
+    values = comma_list(value)
+    bare = [float(each) for each in values if _NUMBER.fullmatch(str(each))]
+    if max(bare, default=0) <= 1:
+        return values
+    if shares := [each for each in bare if 0 < each < 1]:
+        raise ValueError(
+            f"{shares[0]:g} looks like a share and {max(bare):g} like a percentage; "
+            "write each with its % sign"
+        )
+    return [f"{each}%" if _NUMBER.fullmatch(str(each)) else each for each in values]
+
+
+def _axis(spell: Callable[[Any], str]) -> AfterValidator:
+    def check(values: tuple[Any, ...]) -> tuple[Any, ...]:
+        if len(values) > MAX_AXIS:
+            raise ValueError(f"{len(values):,} values are more than the limit of {MAX_AXIS}")
+        names = [spell(each) for each in values]
+        if len(set(names)) < len(names):
+            raise ValueError(f"{max(names, key=names.count)} is listed twice; keep one")
+        return tuple(sorted(values))
+
+    return AfterValidator(check)
+
+
+def _language(value: object) -> str:
+    name = tidy_key(str(value))
+    return _LANGUAGES.get(name, name)
+
+
+def _checked_mark(name: str) -> str:
+    name = name.strip()
+    if not name.isidentifier() or name.startswith("_") or name in _MARKS_WITH_ARGUMENTS:
+        raise ValueError(f"{describe(name)} is not a plain mark, such as slow, skip or xfail")
+    # In another case these would be marks that do nothing, and a skipped item would be paid for.
+    return name.lower() if name.lower() in ("skip", "xfail") else name
+
+
+def read_thresholds(
+    value: object, metrics: Iterable[str], lengths: Sequence[int] | None
+) -> Thresholds:
+    """Thresholds as a suite writes them. `lengths` is None where they are unknown."""
+    if not isinstance(value, Mapping):
+        raise ValueError(f"found {describe(value)}; write it like {{accuracy: 95%}}")
+    known = [*COMMON_THRESHOLDS, *metrics]
+    read: dict[str, Any] = {}
+    problems: list[tuple[str, Place]] = []
+    for key, written in value.items():
+        try:
+            if key not in known:
+                raise ValueError(unknown_key(key, known))
+            is_length = key == "effective_length"
+            read[key] = _reachable(written, lengths) if is_length else parse_share(written)
+        except ValueError as error:
+            problems.append((str(error), (key,)))
+    if problems:
+        raise refuse_all(problems)
+    common = {name: read.pop(name) for name in COMMON_THRESHOLDS if name in read}
+    return Thresholds(**common, metrics=read)
+
+
+def _reachable(written: object, lengths: Sequence[int] | None) -> int:
+    length = _checked_length(parse_tokens(written))
+    if lengths is not None and length > max(lengths, default=0):
+        raise ValueError(
+            f"no tested length reaches {format_tokens(length)}, so this could never pass; "
+            "add it to `lengths` or lower the threshold"
+        )
+    return length
+
+
+Id = Annotated[str, AfterValidator(_checked_id)]
+Length = Annotated[Tokens, AfterValidator(_checked_length)]
+Lengths = Annotated[tuple[Length, ...], BeforeValidator(_refuse_thousands), _axis(format_tokens)]
+Depths = Annotated[
+    tuple[Share, ...], BeforeValidator(_as_percentages), _axis(lambda depth: f"{depth * 100:g}%")
+]
+Repeats = Annotated[int, Field(ge=1, le=MAX_REPEATS)]
+Language = Annotated[Literal["en", "zh"], BeforeValidator(_language)]
+Marks = Annotated[
+    tuple[Annotated[str, AfterValidator(_checked_mark)], ...], BeforeValidator(comma_list)
+]

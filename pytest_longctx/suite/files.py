@@ -1,0 +1,147 @@
+"""Field types for the user's own files."""
+
+import re
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from os import PathLike
+from typing import Annotated, Any, Self, TypeVar
+
+from pydantic import BeforeValidator, ValidationInfo
+from pydantic_core import CoreSchema, core_schema
+
+from pytest_longctx.core.digest import digest
+from pytest_longctx.core.errors import LongctxError
+from pytest_longctx.core.spec import Origin, listed
+from pytest_longctx.suite.finding import check_url, find, is_url
+from pytest_longctx.suite.reading import Document
+
+__all__ = ["Document", "File", "Files", "Shelf", "TextOrFile"]
+
+T = TypeVar("T")
+
+_FILE_NAME = re.compile(r"[^\n]{1,250}\.(txt|md|markdown|pdf|docx)|[\w./\\-]{1,250}\.\w{1,8}", re.I)
+
+
+@dataclass(frozen=True)
+class Shelf(Origin):
+    """An origin that keeps what it has read, so that many items share one copy."""
+
+    kept: dict[Hashable, Any] = field(default_factory=dict, compare=False, repr=False)
+
+    @staticmethod
+    def at(origin: Origin) -> "Shelf":
+        if isinstance(origin, Shelf):
+            return origin
+        return Shelf(origin.folder, origin.root, origin.registry, origin.allowed)
+
+    def keep(self, key: Hashable, make: Callable[[], T]) -> T:
+        """Make a thing once; a failure is kept too."""
+        if key not in self.kept:
+            try:
+                self.kept[key] = make()
+            except LongctxError as error:
+                self.kept[key] = error
+        kept: T = self.kept[key]
+        if isinstance(kept, LongctxError):
+            raise kept.with_traceback(None)
+        return kept
+
+    def documents(self, source: str) -> list[Document]:
+        return self.keep(source, lambda: [Document(*found) for found in find(source, self)])
+
+
+class Files:
+    """A path, glob, folder or URL, or a list of them. It serialises to its content's digest."""
+
+    def __init__(self, sources: Sequence[str], origin: Origin) -> None:
+        self.sources = tuple(sources)
+        self._shelf = Shelf.at(origin)
+
+    def documents(self) -> list[Document]:
+        """In the order of the sources, then of their names, each file once."""
+        return list(self._documents)
+
+    @cached_property
+    def digest(self) -> str:
+        return digest([document.digest for document in self._documents])
+
+    @cached_property
+    def _documents(self) -> list[Document]:
+        found = (each for source in self.sources for each in self._shelf.documents(source))
+        return list({(each.name, each.digest): each for each in found}.values())
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(self.sources)})"
+
+    @classmethod
+    def named(cls, value: object, origin: Origin) -> Self:
+        """Read local files now. URLs wait until needed, so that collecting fetches nothing."""
+        sources = listed(value)
+        if not sources or not all(isinstance(each, str | PathLike) for each in sources):
+            raise LongctxError("expected a path, a glob, a folder or a URL")
+        names, shelf = tuple(str(each).strip() for each in sources), Shelf.at(origin)
+        if not all(names):
+            raise LongctxError("a path is empty")
+        for url in filter(is_url, names):
+            check_url(url, origin)
+        files = shelf.keep((cls.__name__, names), lambda: cls(names, shelf))
+        if not any(map(is_url, names)):
+            files._check()
+        return files
+
+    def _check(self) -> None:
+        _ = self._documents
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: object, handler: object) -> CoreSchema:
+        def validate(value: object, info: ValidationInfo) -> Files:
+            try:
+                return value if isinstance(value, cls) else cls.named(value, Origin.of(info))
+            except LongctxError as error:
+                raise ValueError(str(error)) from None
+
+        path = core_schema.str_schema()
+        return core_schema.with_info_plain_validator_function(
+            validate,
+            json_schema_input_schema=core_schema.union_schema(
+                [path, core_schema.list_schema(path)]
+            ),
+            serialization=core_schema.plain_serializer_function_ser_schema(lambda it: it.digest),
+        )
+
+
+class File(Files):
+    """Exactly one file."""
+
+    def document(self) -> Document:
+        self._check()
+        return self._documents[0]
+
+    def _check(self) -> None:
+        if (count := len(self._documents)) != 1:
+            raise LongctxError(f"`{', '.join(self.sources)}` names {count} files; name one")
+
+
+def _text_or_file(value: object, info: ValidationInfo) -> object:
+    """Read what looks like a file's name, so that a mistyped one is never sent as the text."""
+    match value:
+        case {"text": text, **others} if not others:
+            return text
+        case {"file": name, **others} if not others:
+            hint = ""
+        case str() if _FILE_NAME.fullmatch(value.strip()) or is_url(value):
+            name, hint = value, " (if this is the text itself, write `{text: ...}`)"
+        case PathLike():
+            name, hint = value, ""
+        case _:
+            return value
+    try:
+        return File.named(name, Origin.of(info)).document().text.strip()
+    except LongctxError as error:
+        raise ValueError(f"{error}{hint}") from None
+
+
+TextOrFile = Annotated[
+    str, BeforeValidator(_text_or_file, json_schema_input_type=str | dict[str, str])
+]

@@ -1,0 +1,200 @@
+"""Which files a path, glob, folder or URL names, and whether a suite may read them."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING, NamedTuple
+from urllib.parse import unquote
+
+from pytest_longctx.core.errors import LongctxError, missing_extra, suggest
+from pytest_longctx.core.spec import Origin
+from pytest_longctx.suite.reading import check_size, is_binary
+
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
+
+MAX_FILES = 100_000
+MAX_TOTAL_BYTES = 1_000_000_000
+
+_SNIFFED_BYTES = 8000
+_URL = re.compile(r"[a-z][a-z0-9+.-]+:(//|:)", re.I)
+_WILDCARD = re.compile(r"[*?[]")
+
+Ignores = Sequence[tuple[Path, "GitIgnoreSpec"]]
+
+
+class Found(NamedTuple):
+    name: str
+    data: bytes
+
+
+def is_url(source: str) -> bool:
+    return bool(_URL.match(source))
+
+
+def find(source: str, origin: Origin) -> list[Found]:
+    """The files that a source names, in the order of their names."""
+    found, total = [], 0
+    try:
+        for file in _remote(source, origin) if is_url(source) else _local(source, origin):
+            found.append(file._replace(name=unicodedata.normalize("NFC", file.name)))
+            total += len(file.data)
+            if len(found) > MAX_FILES or total > MAX_TOTAL_BYTES:
+                raise LongctxError(
+                    f"`{source}` is past the limit of {MAX_FILES:,} files or "
+                    f"{MAX_TOTAL_BYTES // 10**6:,} MB; name a part of it"
+                )
+    except OSError as error:
+        raise LongctxError(f"cannot read `{source}`: {error}") from error
+    if not found:
+        raise LongctxError(
+            f"`{source}` matches no file, once hidden, binary and git-ignored files are left "
+            "out; paths start at the suite's folder"
+        )
+    return sorted(found)
+
+
+def check_url(url: str, origin: Origin) -> None:
+    """Refuse a URL that is not under an allowed prefix."""
+    prefixes = tuple(each.rstrip("/") + "/" for each in origin.allowed if is_url(each))
+    if "::" in re.sub(r"\[[\da-f:]+]", "", url) or ".." in re.split(r"[/\\]", unquote(url)):
+        raise LongctxError(f"`{url}` has `..` or `::`; write the address in full")
+    if not f"{url}/".startswith(prefixes):
+        raise _outside(url, "its prefix")
+
+
+def _outside(name: str, what: str) -> LongctxError:
+    return LongctxError(
+        f"`{name}` is outside the project; to send it to a model, "
+        f"add {what} to the ini setting `longctx_allow`"
+    )
+
+
+def _is_hidden(name: str) -> bool:
+    # Office keeps a `~$` lock file beside each open document.
+    return name.startswith((".", "~$"))
+
+
+def _local(source: str, origin: Origin) -> Iterator[Found]:
+    parts = PurePosixPath(source.replace("\\", "/")).parts
+    literal = len(parts)
+    if not origin.folder.joinpath(*parts).exists():
+        literal = next((n for n, part in enumerate(parts) if _WILDCARD.search(part)), literal)
+    written = origin.folder.joinpath(os.path.expanduser(Path(*parts[:literal])))  # noqa: PTH111
+    folders = [".", *(each for each in origin.allowed if not is_url(each))]
+    permitted = [(origin.root / Path(each).expanduser()).resolve() for each in folders]
+
+    def confined(path: Path, name: str) -> Path:
+        real = Path(os.path.realpath(path))
+        if not any(real.is_relative_to(folder) for folder in permitted):
+            raise _outside(name, "its folder")
+        return real
+
+    base, prefix = confined(written, source), PurePosixPath(*parts[:literal])
+    if base.is_file() and literal == len(parts):
+        check_size(source, base.stat().st_size)
+        yield Found(str(prefix), base.read_bytes())
+        return
+    if not base.is_dir():
+        raise LongctxError(f"there is no file or folder `{prefix}`; {_hint(base)}")
+    pattern = [part.lower() for part in parts[literal:]] or ["**"]
+    for path in _walk(base, pattern, {0}, _outer_ignores(base, permitted[0])):
+        name = str(prefix / path.relative_to(base).as_posix())
+        if path.is_symlink() and _is_hidden(confined(path, name).name):
+            continue
+        with path.open("rb") as file:
+            start = file.read(_SNIFFED_BYTES)
+            if not is_binary(name, start):
+                check_size(name, path.stat().st_size)
+                yield Found(name, start + file.read())
+
+
+def _hint(missing: Path) -> str:
+    nearby = [each.name for each in missing.parent.glob("[!.]*")]
+    guess = suggest(missing.name, nearby)
+    return guess if guess.endswith("?") else "paths start at the suite's folder"
+
+
+def _walk(folder: Path, pattern: list[str], steps: set[int], ignores: Ignores) -> Iterator[Path]:
+    """Matching files below a folder. `steps` holds how far into the pattern its path has come."""
+    ignores = [*ignores, *_ignores_in(folder)]
+    for step, part in enumerate(pattern):
+        if step in steps and part == "**":
+            steps = steps | {step + 1}
+    for path in folder.iterdir():
+        name = path.name.lower()
+        reached = {
+            step if part == "**" else step + 1
+            for step, part in enumerate(pattern)
+            if step in steps and fnmatchcase(name, part)
+        }
+        if not reached or _is_hidden(name) or _is_ignored(path, ignores):
+            continue
+        if path.is_file():
+            if len(pattern) in reached or (pattern[-1] == "**" and len(pattern) - 1 in reached):
+                yield path
+        elif path.is_dir() and not path.is_symlink() and min(reached) < len(pattern):
+            yield from _walk(path, pattern, reached, ignores)
+
+
+def _ignores_in(folder: Path) -> Ignores:
+    from pathspec import GitIgnoreSpec
+
+    file = folder / ".gitignore"
+    if not file.is_file():
+        return []
+    lines = file.read_text("utf-8-sig", errors="replace").splitlines()
+    return [(folder, GitIgnoreSpec.from_lines(lines))]
+
+
+def _outer_ignores(base: Path, root: Path) -> Ignores:
+    """The rules from above a folder, less those that hide the folder itself: it was asked for."""
+    from pathspec import GitIgnoreSpec
+
+    top = next((each for each in (base, *base.parents) if (each / ".git").exists()), root)
+    ignores = []
+    for parent in reversed(base.parents):
+        for folder, rules in _ignores_in(parent) if parent.is_relative_to(top) else ():
+            named = base.relative_to(folder).as_posix() + "/"
+            kept = [rule for rule in rules.patterns if not rule.match_file(named)]
+            ignores.append((folder, GitIgnoreSpec(kept)))
+    return ignores
+
+
+def _is_ignored(path: Path, ignores: Ignores) -> bool:
+    slash = "/" if path.is_dir() else ""
+    for folder, rules in reversed(ignores):
+        ignored = rules.check_file(path.relative_to(folder).as_posix() + slash).include
+        if ignored is not None:
+            return ignored
+    return False
+
+
+def _remote(url: str, origin: Origin) -> Iterator[Found]:
+    check_url(url, origin)
+    try:
+        import fsspec
+    except ImportError:
+        raise missing_extra(f"Reading {url}", "storage") from None
+    try:
+        store, path = fsspec.core.url_to_fs(url)
+        named = "*" not in path and store.isfile(path)
+        base = path.partition("*")[0].rpartition("/")[0] + "/"
+        if named:
+            listing = {path: store.info(path)}
+        else:
+            listing = (store.glob if "*" in path else store.find)(path, detail=True)
+        for key, entry in listing.items():
+            name = key.removeprefix(base).partition("?")[0]
+            if named or (entry["type"] == "file" and not any(map(_is_hidden, name.split("/")))):
+                check_size(name, entry["size"] or 0)
+                data = store.cat_file(key)
+                if named or not is_binary(name, data[:_SNIFFED_BYTES]):
+                    yield Found(name, data)
+    except LongctxError:
+        raise
+    except Exception as error:  # Each store has error types of its own.
+        raise LongctxError(f"cannot read `{url}`: {error}") from error

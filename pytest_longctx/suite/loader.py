@@ -1,0 +1,247 @@
+"""A suite file to its items, or to all of its mistakes at once."""
+
+from collections.abc import Container, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from pytest_longctx.core.errors import LongctxError
+from pytest_longctx.core.grid import ItemPlan, SuitePlan
+from pytest_longctx.core.spec import Origin, Plain
+from pytest_longctx.suite.fields import COMMON_THRESHOLDS
+from pytest_longctx.suite.files import Files, Shelf
+from pytest_longctx.suite.item import Item
+from pytest_longctx.suite.mistakes import SuiteError, describe, explain, unknown_key
+from pytest_longctx.suite.policy import Policy
+from pytest_longctx.suite.yaml_tree import (
+    Unreadable,
+    YamlList,
+    YamlMap,
+    read_yaml,
+    repeated,
+    tidy_key,
+)
+
+__all__ = ["SUFFIXES", "Suite", "SuiteError", "load_suite"]
+
+SUFFIXES = (".longctx.yaml", ".longctx.yml")
+MAX_SUITE_BYTES = 10_000_000
+MAX_CELLS = 200_000
+
+_NULLS = ("", "~", "null", "Null", "NULL")
+_EXAMPLE = "`- {id: checksum, kind: niah, lengths: [8k]}`"
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+@dataclass(frozen=True)
+class Suite:
+    items: tuple[Item, ...]
+    policy: Policy
+    lines: dict[str, int]
+
+    def line_of(self, item_id: str) -> int:
+        """Where an item starts, counted from 1."""
+        return self.lines[item_id]
+
+    def plan(self, path: str, items: Sequence[ItemPlan]) -> SuitePlan:
+        rules = self.policy.baseline
+        limits = {name: limit for name, limit in self.policy.limits if limit}
+        return SuitePlan(path, tuple(items), rules.false_alarm_rate, rules.tolerance, limits)
+
+
+def load_suite(path: Path, origin: Origin) -> Suite:
+    """Read and validate a suite without building a prompt. Raises SuiteError."""
+    loader = _Loader(Shelf.at(origin))
+    try:
+        suite = loader.suite(read_yaml(_content(path), loader.mistakes))
+    except Unreadable as error:
+        loader.mistakes.append((error.args[0], error.args[1]))
+    if loader.mistakes:
+        shown = path.relative_to(origin.root) if path.is_relative_to(origin.root) else path
+        raise SuiteError(shown.as_posix(), loader.mistakes)
+    return suite
+
+
+def _content(path: Path) -> bytes:
+    try:
+        if path.stat().st_size > MAX_SUITE_BYTES:
+            limit = f"{MAX_SUITE_BYTES // 10**6} MB"
+            raise Unreadable(1, f"larger than the limit of {limit}; keep material in its own files")
+        return path.read_bytes()
+    except OSError as error:
+        raise Unreadable(1, f"cannot be read: {error.strerror}") from None
+
+
+@dataclass
+class _Loader:
+    shelf: Shelf
+    mistakes: list[tuple[int, str]] = field(default_factory=list)
+    lines: dict[str, int] = field(default_factory=dict)
+    """Of each id, in lower case: `-k` and some file systems do not tell cases apart."""
+    kinds: set[type[Item] | None] = field(default_factory=set)
+    cells: int = 0
+
+    def suite(self, document: Any) -> Suite:
+        if not isinstance(document, YamlMap):
+            found = describe(document)
+            raise Unreadable(1, f"found {found}; a suite is `items:` with entries like {_EXAMPLE}")
+        top, settings = self._tidy(document), YamlMap()
+        known = ("defaults", "items", *Policy.model_fields)
+        for key, line in top.lines.items():
+            if key not in known:
+                self.mistakes.append((line, unknown_key(key, known)))
+            elif key in Policy.model_fields:
+                settings.put(key, self._section(top, key), line)
+        policy = self._validate(Policy, settings, 1) if settings else None
+        defaults = self._item_keys(self._section(top, "defaults"))
+        entries = top.get("items")
+        if not isinstance(entries, YamlList) or not entries:
+            problem = f"`items` must be a list with entries like {_EXAMPLE}"
+            raise Unreadable(top.lines.get("items", 1), problem)
+        placed = zip(entries, entries.lines, strict=True)
+        items = [(self._item(entry, line, defaults), line) for entry, line in placed]
+        self._check_defaults(defaults)
+        return Suite(
+            tuple(item for item, _ in items if item),
+            policy or Policy.model_construct(),
+            {item.id: line for item, line in items if item},
+        )
+
+    def _tidy(self, written: YamlMap) -> YamlMap:
+        tidy = YamlMap()
+        for key, line in written.lines.items():
+            name = tidy_key(key)
+            if name in tidy:
+                self.mistakes.append((line, repeated(name, tidy.lines[name])))
+            tidy.put(name, written[key], line)
+        return tidy
+
+    def _section(self, parent: YamlMap, key: str) -> YamlMap:
+        value = parent.get(key)
+        if isinstance(value, YamlMap):
+            return self._tidy(value)
+        if key in parent and not _is_null(value):
+            problem = f"{key}: found {describe(value)}, expected keys and values"
+            self.mistakes.append((parent.lines[key], problem))
+        return YamlMap()
+
+    def _item_keys(self, written: YamlMap) -> YamlMap:
+        keys = self._tidy(written)
+        if isinstance(keys.get("thresholds"), YamlMap):
+            keys["thresholds"] = self._tidy(keys["thresholds"])
+        return keys
+
+    def _item(self, entry: Any, line: int, defaults: YamlMap) -> Item | None:
+        if not isinstance(entry, YamlMap):
+            self.mistakes.append((line, f"found {describe(entry)}, expected an item: {_EXAMPLE}"))
+            return None
+        own = self._item_keys(entry)
+        self._check_id(own)
+        source = own if "kind" in own else defaults
+        name = tidy_key(str(source.get("kind", "")))
+        kind = self._kind(name, source.lines.get("kind", line))
+        self.kinds.add(kind)
+        if kind is None:
+            return None
+        keys = _merge(kind, defaults, own)
+        keys["kind"] = name
+        item = self._validate(kind, keys, line)
+        if item:
+            self._check_grid(item, line)
+        return item
+
+    def _kind(self, name: str, line: int) -> type[Item] | None:
+        try:
+            if not name:
+                kinds = ", ".join(sorted(self.shelf.registry.kind))
+                raise LongctxError(f"`kind` is missing; choose from {kinds}")
+            kind: type[Item] = self.shelf.registry.find("kind", name)
+        except LongctxError as error:
+            self.mistakes.append((line, str(error)))
+            return None
+        return kind
+
+    def _validate(self, model: type[Model], data: YamlMap, line: int) -> Model | None:
+        try:
+            return model.model_validate(dict(data), context=self.shelf)
+        except ValidationError as error:
+            self.mistakes += explain(error, model, data, line)
+        except LongctxError as error:
+            self.mistakes.append((line, str(error)))
+        return None
+
+    def _check_id(self, own: YamlMap) -> None:
+        if not isinstance(own.get("id"), str):
+            return
+        name, line = own["id"].strip().lower(), own.lines["id"]
+        if name in self.lines:
+            problem = f"id: `{name}` is already used on line {self.lines[name]}; choose another"
+            self.mistakes.append((line, problem))
+        elif name in Policy.model_fields:
+            self.mistakes.append((line, f"id: `{name}` is the name of a gate; choose another"))
+        self.lines.setdefault(name, line)
+
+    def _check_grid(self, item: Item, line: int) -> None:
+        try:
+            cells = item.cells()
+        except LongctxError as error:
+            self.mistakes.append((line, str(error)))
+            return
+        self.cells += len(cells)
+        if self.cells > MAX_CELLS:
+            raise Unreadable(line, f"the suite passes the limit of {MAX_CELLS:,} cells; split it")
+        sized = any(cell.length or cell.turns for cell in cells)
+        if not sized and item.fresh and not any(isinstance(value, Files) for _, value in item):
+            self.mistakes.append((line, "`lengths` is missing; write it like [8k, 32k]"))
+
+    def _check_defaults(self, defaults: YamlMap) -> None:
+        kinds = [kind for kind in self.kinds if kind]
+        if not kinds or None in self.kinds:
+            return
+        tables = [(defaults, {key for kind in kinds for key in _keys(kind)} - {"id"})]
+        if isinstance(thresholds := defaults.get("thresholds"), YamlMap):
+            metrics = {name for kind in kinds for name in kind.metrics}
+            tables.append((thresholds, {*COMMON_THRESHOLDS, *metrics}))
+        for table, known in tables:
+            for key in table.keys() - known:
+                problem = f"defaults: for the kinds in this suite, {unknown_key(key, known)}"
+                self.mistakes.append((table.lines[key], problem))
+
+
+def _is_null(value: object) -> bool:
+    return isinstance(value, Plain) and value in _NULLS
+
+
+@cache
+def _keys(kind: type[Item]) -> frozenset[str]:
+    """The keys that a kind takes from `defaults`."""
+    keys = frozenset(field.alias or name for name, field in kind.model_fields.items())
+    return keys if kind.can_share_haystack else keys - {"share_haystack"}
+
+
+def _merge(kind: type[Item], defaults: YamlMap, own: YamlMap) -> YamlMap:
+    """An item's keys over the defaults that it can use. A null takes a default away."""
+    keys = _overlay(defaults, own, _keys(kind) - {"id"})
+    shared, written = defaults.get("thresholds"), own.get("thresholds", YamlMap())
+    if isinstance(shared, YamlMap) and isinstance(written, YamlMap):
+        usable = {*COMMON_THRESHOLDS, *kind.metrics}
+        if not keys.get("lengths"):
+            usable -= {"effective_length", "relative"}
+        keys["thresholds"] = _overlay(shared, written, usable)
+    return keys
+
+
+def _overlay(defaults: YamlMap, own: YamlMap, usable: Container[str]) -> YamlMap:
+    merged = YamlMap()
+    for table in (defaults, own):
+        for key, value in table.items():
+            # An answer may really be the word null.
+            if _is_null(value) and key in usable and (key != "answer" or not value):
+                merged.pop(key, None)
+            elif table is own or key in usable:
+                merged.put(key, value, table.lines[key])
+    return merged

@@ -1,0 +1,127 @@
+"""Validation errors as sentences that point at a line."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails, InitErrorDetails
+
+from pytest_longctx.core.errors import LongctxError, suggest
+from pytest_longctx.core.units import plural
+from pytest_longctx.suite.yaml_tree import YamlList, YamlMap
+
+Place = tuple[str | int, ...]
+
+_SHOWN = 50
+_EXPECTED = {
+    "string_type": "text (put quotes around text that starts with `{` or `[`)",
+    "int_parsing": "a whole number",
+    "int_type": "a whole number",
+    "float_parsing": "a number",
+    "bool_parsing": "true or false",
+    "bool_type": "true or false",
+    "tuple_type": "a list",
+    "list_type": "a list",
+    "dict_type": "keys and values",
+    "model_type": "keys and values",
+}
+
+
+class SuiteError(LongctxError):
+    """All the mistakes in one suite file, each as `file:line: message`."""
+
+    def __init__(self, file: str, mistakes: Iterable[tuple[int, str]]) -> None:
+        self.mistakes = sorted(dict.fromkeys(mistakes), key=lambda mistake: mistake[0])
+        lines = [f"{file}:{line}: {message}" for line, message in self.mistakes[:_SHOWN]]
+        if len(self.mistakes) > _SHOWN:
+            lines.append(f"and {plural(len(self.mistakes) - _SHOWN, 'more mistake')}")
+        super().__init__("\n".join(lines))
+
+
+def refuse(message: str, *place: str | int) -> ValidationError:
+    """An error for a validator to raise about one of its keys, so that it gets that key's line."""
+    return refuse_all([(message, place)])
+
+
+def refuse_all(problems: Iterable[tuple[str, Place]]) -> ValidationError:
+    details = [
+        InitErrorDetails(type="value_error", loc=place, input=None, ctx={"error": ValueError(text)})
+        for text, place in problems
+    ]
+    return ValidationError.from_exception_data("suite", details)
+
+
+def unknown_key(key: str, known: Iterable[str]) -> str:
+    known = list(known)
+    return f"unknown key `{key}`" + (f"; {suggest(key, known)}" if known else "")
+
+
+def describe(value: object) -> str:
+    """A value, short enough for a message."""
+    if isinstance(value, dict | list):
+        return "keys and values" if isinstance(value, dict) else "a list"
+    text = " ".join(str("" if value is None else value)[:200].split())
+    return f"`{text[:57]}...`" if len(text) > 60 else f"`{text}`" if text else "nothing"
+
+
+def explain(
+    error: ValidationError, model: type[BaseModel], data: YamlMap, line: int
+) -> Iterator[tuple[int, str]]:
+    """A line and a sentence for each problem that a model found in the data."""
+    problems = error.errors(include_url=False)
+    for problem in problems:
+        place = problem["loc"]
+        # Pydantic counts a list's bad entries as absent, and then finds the list too short.
+        if problem["type"] == "too_short" and problem["input"]:
+            continue
+        keys, found_line = _locate(place, data, line)
+        if problem["type"] == "extra_forbidden":
+            keys = keys[:-1]
+        yield found_line, "".join(f"{key}: " for key in keys) + _sentence(problem, model)
+
+
+def _locate(place: Place, data: Any, line: int) -> tuple[list[str], int]:
+    """Follow a place as far as the file has it: pydantic adds steps of its own for unions."""
+    keys = []
+    for step in place:
+        if isinstance(data, YamlMap) and isinstance(step, str) and step in data:
+            keys.append(step)
+            data, line = data[step], data.lines[step]
+        elif isinstance(data, YamlList) and isinstance(step, int) and step < len(data):
+            data, line = data[step], data.lines[step]
+    return keys, line
+
+
+def _sentence(problem: ErrorDetails, model: type[BaseModel]) -> str:
+    kind, place, found = problem["type"], problem["loc"], problem["input"]
+    if kind == "value_error":
+        return str(problem["ctx"]["error"])
+    if kind == "missing":
+        return f"`{place[-1]}` is missing"
+    if kind == "too_short":
+        return "the list is empty"
+    if kind == "extra_forbidden":
+        if found == "" and " " in str(place[-1]):
+            return f"unknown key `{place[-1]}`; inside `{{...}}`, text with a comma needs quotes"
+        return unknown_key(str(place[-1]), _keys_at(model, place[:-1]))
+    if kind == "literal_error" and isinstance(found, str):
+        choices = str(problem["ctx"]["expected"]).replace(" or ", ", ").replace("'", "")
+        return f"found {describe(found)}; {suggest(found, choices.split(', '))}"
+    expected = _EXPECTED.get(kind) or problem["msg"].removeprefix("Input should be ")
+    return f"found {describe(found)}, expected {expected}"
+
+
+def _keys_at(model: type[BaseModel], place: Place) -> set[str]:
+    models: Sequence[type[BaseModel]] = [model]
+    for step in place:
+        fields = [each.model_fields[step] for each in models if step in each.model_fields]
+        if fields:
+            models = [inner for field in fields for inner in _models_in(field.annotation)]
+    return {field.alias or name for each in models for name, field in each.model_fields.items()}
+
+
+def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation
+    for argument in get_args(annotation):
+        yield from _models_in(argument)

@@ -1,0 +1,158 @@
+"""The text of one file: plain, PDF or Word."""
+
+import io
+import logging
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import PurePosixPath
+from typing import Any
+
+from pytest_longctx.core.digest import digest
+from pytest_longctx.core.errors import LongctxError, missing_extra
+
+MAX_FILE_BYTES = 200_000_000
+
+_WORD = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
+# Text that Word does not show: tracked removals, and the second copy of each text box.
+_UNSEEN = {
+    f"{_WORD}del",
+    f"{_WORD}moveFrom",
+    "{http://schemas.openxmlformats.org/markup-compatibility/2006}Fallback",
+}
+
+
+class Document:
+    """One file of the user's material."""
+
+    def __init__(self, name: str, data: bytes) -> None:
+        self.name = name
+        """Relative to the suite, with forward slashes."""
+        self._extract = _EXTRACTORS.get(suffix(name))
+        self._content = data if self._extract else decode(data, name)
+        self.digest = digest(self._content)
+        """Stands for the content, whatever its name and line endings."""
+
+    @property
+    def text(self) -> str:
+        """With newlines normalised. PDF and Word files are parsed on first use."""
+        content = self._content
+        if isinstance(content, bytes):
+            content = self._content = self._extracted(content)
+        return content
+
+    def __repr__(self) -> str:
+        return f"Document({self.name!r})"
+
+    def _extracted(self, data: bytes) -> str:
+        from importlib.metadata import PackageNotFoundError, version
+
+        from pytest_longctx.core.cache import cache_dir
+
+        assert self._extract
+        library, extract = self._extract
+        try:
+            entry = cache_dir() / "documents" / digest(self.digest, version(library))
+        except PackageNotFoundError:
+            raise missing_extra(f"Reading {self.name}", "documents") from None
+        with suppress(OSError, UnicodeError):
+            checksum, _, text = entry.read_bytes().decode().partition("\n")
+            if checksum == digest(text):
+                return text
+        try:
+            text = extract(data)
+        except Exception as error:  # Parsers raise many types for a damaged or locked file.
+            raise LongctxError(f"cannot read {self.name}: {error}; save a new copy") from error
+        # A PDF can hold half a surrogate pair, which no request can carry.
+        text = _unix_lines(text).encode(errors="replace").decode().strip()
+        if not text:
+            raise LongctxError(
+                f"{self.name} has no text, as with scanned pages; run it through OCR first"
+            )
+        with suppress(OSError):
+            entry.parent.mkdir(parents=True, exist_ok=True)
+            entry.write_bytes(f"{digest(text)}\n{text}".encode())
+        return text
+
+
+def suffix(name: str) -> str:
+    return PurePosixPath(name).suffix.lower()
+
+
+def decode(data: bytes, name: str) -> str:
+    """UTF-8 text with normalised newlines."""
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise LongctxError(f"{name} is not UTF-8 text (line {line}); save it as UTF-8") from None
+    if "\0" in text:
+        raise LongctxError(f"{name} is not UTF-8 text (it has null bytes); save it as UTF-8")
+    return _unix_lines(text)
+
+
+def is_binary(name: str, start: bytes) -> bool:
+    """Git's test on a file's first bytes, sparing documents that must not be lost unnoticed."""
+    spared = suffix(name) in (*_EXTRACTORS, ".txt", ".md") or start.startswith(b"\xff\xfe")
+    return b"\0" in start and not spared
+
+
+def check_size(name: str, size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise LongctxError(
+            f"{name} holds {size // 10**6:,} MB, and the limit is {MAX_FILE_BYTES // 10**6} MB"
+        )
+
+
+def open_archive(data: bytes) -> io.BytesIO:
+    """An Office file, unless it would unpack to more than the limit."""
+    stream = io.BytesIO(data)
+    check_size("unpacked, it", sum(part.file_size for part in zipfile.ZipFile(stream).infolist()))
+    return stream
+
+
+def _unix_lines(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _pdf_text(data: bytes) -> str:
+    import pypdf
+
+    logging.getLogger("pypdf").setLevel(logging.ERROR)  # It warns of each flaw that it mends.
+    return "\n\n".join(page.extract_text() for page in pypdf.PdfReader(io.BytesIO(data)).pages)
+
+
+def _word_text(data: bytes) -> str:
+    import docx
+
+    return "\n\n".join(_word_blocks(docx.Document(open_archive(data)).element.body))
+
+
+def _word_blocks(element: Any) -> Iterator[str]:
+    """Paragraphs and tables in reading order, with a line for each table row."""
+    for child in element:
+        if child.tag == f"{_WORD}tbl":
+            rows = (_nearest(row, "tc") for row in _nearest(child, "tr"))
+            yield "\n".join(" | ".join(" ".join(_word_blocks(c)) for c in row) for row in rows)
+        elif child.tag == f"{_WORD}p":
+            if text := "".join(run.text for run in _nearest(child, "r")).strip():
+                yield text
+            for box in _nearest(child, "txbxContent"):
+                yield from _word_blocks(box)
+        elif child.tag not in _UNSEEN:
+            yield from _word_blocks(child)
+
+
+def _nearest(element: Any, tag: str) -> Iterator[Any]:
+    """The outermost descendants with a tag, through links, content controls and insertions."""
+    for child in element:
+        if child.tag == _WORD + tag:
+            yield child
+        elif child.tag not in _UNSEEN:
+            yield from _nearest(child, tag)
+
+
+_EXTRACTORS: dict[str, tuple[str, Callable[[bytes], str]]] = {
+    ".pdf": ("pypdf", _pdf_text),
+    ".docx": ("python-docx", _word_text),
+}
