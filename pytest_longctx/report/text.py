@@ -11,7 +11,7 @@ _UNSAFE = re.compile(
 
 
 class Tinted(str):
-    """Text that `table` pads first and then colours with an ANSI code."""
+    """A cell of our own making, which `table` keeps as it is and colours with an ANSI code."""
 
     code: str
 
@@ -56,7 +56,7 @@ def table(rows: Sequence[Sequence[str]], align: str = "", *, gap: str = "  ") ->
 
     `align` has `<` or `>` for each column; its last sign stands for the columns after it.
     """
-    texts = [[one_line(cell) for cell in row] for row in rows]
+    texts = [[cell if isinstance(cell, Tinted) else one_line(cell) for cell in row] for row in rows]
     widths = [max(map(columns_of, column)) for column in zip(*texts, strict=True)]
     signs = align.ljust(len(widths), align[-1:] or "<")
 

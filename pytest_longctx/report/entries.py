@@ -1,0 +1,69 @@
+"""A run's items in the order that a reader needs: those in trouble first."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from pytest_longctx.analysis.result import Analysis, ItemResult, SuiteResult
+from pytest_longctx.core.units import plural
+
+_GRAVITY = ("fail", "error", "partial", "xfail", "pass")
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    """The item's id, with as much of its suite as it takes to be unique."""
+    item: ItemResult
+    findings: dict[str, str]
+    """What its verdicts say, in a few words each, with their status; the gravest first."""
+
+    @property
+    def status(self) -> str:
+        return next(iter(self.findings.values()), "pass")
+
+    @property
+    def gravity(self) -> tuple[int, float]:
+        accuracy = self.item.accuracy
+        return _GRAVITY.index(self.status), accuracy.value if accuracy else 0
+
+
+def entries(analysis: Analysis) -> list[Entry]:
+    ids = Counter(item.plan.id for suite in analysis.suites for item in suite.items)
+    suites = Counter(suite.name for suite in analysis.suites)
+    found = []
+    for suite in analysis.suites:
+        prefix = suite.name if suites[suite.name] == 1 else suite.path
+        compared = _compared(suite)
+        for item in suite.items:
+            name = item.plan.id if ids[item.plan.id] == 1 else f"{prefix}::{item.plan.id}"
+            found.append(Entry(name, item, _findings(item, compared.get(item.plan.id, {}))))
+    return sorted(found, key=lambda entry: entry.gravity)
+
+
+def _compared(suite: SuiteResult) -> dict[str | None, dict[str, str]]:
+    if suite.comparison is None:
+        return {}
+    decides = any(gate.status == "fail" for gate in suite.gates.values())
+    status = "fail" if decides else "xfail"
+    return {
+        **{shift.item: {"worse than baseline": status} for shift in suite.comparison.drops},
+        **{item: {"stale baseline": status} for item in suite.comparison.stale},
+    }
+
+
+def _findings(item: ItemResult, compared: dict[str, str]) -> dict[str, str]:
+    statuses = Counter(cell.verdict.status for cell in item.cells if cell.verdict)
+    unscored = sum(cell.unscored for cell in item.cells)
+    unmeasured = sum(not cell.samples for cell in item.cells)
+    findings = compared | {
+        f"{name} failed": "fail" for name, gate in item.gates.items() if gate.status == "fail"
+    }
+    for count, noun, what, status in (
+        (statuses["fail"], "cell", "failed", "fail"),
+        (unscored, "sample", "unscored", "error"),
+        (unmeasured, "cell", "not measured", "partial"),
+        (statuses["xfail"], "cell", "with misses", "xfail"),
+    ):
+        if count:
+            findings[f"{plural(count, noun)} {what}"] = status
+    return dict(sorted(findings.items(), key=lambda finding: _GRAVITY.index(finding[1])))

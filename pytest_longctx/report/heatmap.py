@@ -1,0 +1,82 @@
+"""Lays an item's cells out by length and depth, for every kind of report."""
+
+from bisect import bisect_right
+from dataclasses import dataclass, field
+
+from pytest_longctx.analysis.result import CellResult, ItemResult
+from pytest_longctx.core.grid import Cell
+from pytest_longctx.core.units import format_tokens
+from pytest_longctx.report.wording import percent
+
+NOT_MEASURED = "."
+ERRORED = "ERR"
+LEGEND = {
+    "*": "* failed",
+    "~": "~ missed, but does not decide",
+    "!": "! some samples unscored",
+    ERRORED: f"{ERRORED} no sample scored",
+    NOT_MEASURED: f"{NOT_MEASURED} not measured",
+}
+_LEVELS = (0.25, 0.5, 0.75, 0.95)
+
+
+@dataclass
+class Heatmap:
+    """The cells of one variant."""
+
+    variant: str
+    columns: list[str]
+    rows: dict[str, list[Cell | None]] = field(default_factory=dict)
+    """By label. None stands where the grid has no cell."""
+
+
+def heatmaps(*results: ItemResult) -> list[Heatmap]:
+    """A layout for each variant that holds the cells of all these results of one item."""
+    variants: dict[str, dict[tuple[str, str], Cell]] = {}
+    for item in results:
+        for cell in (each.cell for each in item.cells):
+            variants.setdefault(cell.variant, {})[_row(cell), _column(cell)] = cell
+    return [_heatmap(variant, placed) for variant, placed in variants.items()]
+
+
+def _heatmap(variant: str, placed: dict[tuple[str, str], Cell]) -> Heatmap:
+    across = sorted(placed.values(), key=lambda cell: (not cell.control, cell.length or 0))
+    down = sorted(
+        placed.values(), key=lambda cell: (cell.turns or 0, cell.depth is None, cell.depth or 0)
+    )
+    heatmap = Heatmap(variant, list(dict.fromkeys(map(_column, across))))
+    for row in dict.fromkeys(map(_row, down)):
+        heatmap.rows[row] = [placed.get((row, column)) for column in heatmap.columns]
+    return heatmap
+
+
+def _column(cell: Cell) -> str:
+    if cell.control:
+        return "control"
+    return format_tokens(cell.length) if cell.length else "whole"
+
+
+def _row(cell: Cell) -> str:
+    turns = "" if cell.turns is None else f"{cell.turns} turns"
+    depth = "" if cell.depth is None else f"depth {cell.depth * 100:g}%"
+    return ", ".join(filter(None, (turns, depth))) or "accuracy"
+
+
+def level(accuracy: float) -> int:
+    """The step of the colour scale, from 0 for the worst to 4."""
+    return bisect_right(_LEVELS, accuracy)
+
+
+def reading(result: CellResult) -> tuple[str, str]:
+    """A cell's figure and its mark, which need no colour; `LEGEND` explains them."""
+    if result.accuracy is None:
+        return ERRORED if result.unscored else NOT_MEASURED, ""
+    status = result.verdict.status if result.verdict else ""
+    mark = "*" if status == "fail" else "!" if result.unscored else "~" * (status == "xfail")
+    return percent(result.accuracy), mark
+
+
+def legend(items: list[ItemResult]) -> list[str]:
+    """The meaning of the signs that these items use."""
+    used = {sign for item in items for cell in item.cells for sign in reading(cell)}
+    return [meaning for sign, meaning in LEGEND.items() if sign in used]

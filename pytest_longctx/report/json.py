@@ -1,0 +1,110 @@
+"""The report for programs. What is unknown is null, never zero."""
+
+import json
+import math
+from dataclasses import fields, is_dataclass
+from typing import Any
+
+from pytest_longctx.analysis.result import (
+    Analysis,
+    CellResult,
+    EffectiveLength,
+    Estimate,
+    ItemResult,
+    SampleResult,
+    SuiteResult,
+)
+from pytest_longctx.report.wording import reply_text
+
+FORMAT = 1
+
+
+def render(*analyses: Analysis) -> str:
+    """One run as an object, several as a list of them."""
+    reports = [plain(_run(analysis)) for analysis in analyses]
+    return json.dumps(reports if len(reports) > 1 else reports[0], indent=2) + "\n"
+
+
+def plain(value: Any) -> Any:
+    """The value in JSON's own types."""
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, dict):
+        return {key: plain(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(each) for each in value]
+    if isinstance(value, SampleResult):
+        return plain(_example(value))
+    return plain(_fields(value)) if is_dataclass(value) else str(value)
+
+
+def _fields(record: Any, *but: str) -> dict[str, Any]:
+    return {
+        each.name: getattr(record, each.name) for each in fields(record) if each.name not in but
+    }
+
+
+def _run(analysis: Analysis) -> dict[str, Any]:
+    return {
+        "format": FORMAT,
+        "model": analysis.info.model,
+        "simulated": analysis.info.simulated,
+        "verdict": analysis.verdict,
+        "reasons": analysis.reasons,
+        **_accuracy(analysis.accuracy),
+        "run": _fields(analysis.info, "model", "simulated"),
+        **_fields(analysis, "info", "accuracy", "suites"),
+        "suites": [_fields(suite, "items") for suite in analysis.suites],
+        "items": [_item(suite, item) for suite in analysis.suites for item in suite.items],
+    }
+
+
+def _item(suite: SuiteResult, item: ItemResult) -> dict[str, Any]:
+    return {
+        "suite": suite.name,
+        "path": suite.path,
+        "id": item.plan.id,
+        "kind": item.plan.kind,
+        "tokenizer": item.plan.tokenizer,
+        "effective_length": _tokens(item.effective),
+        "effective_length_before": _tokens(item.effective_before),
+        **_accuracy(item.accuracy),
+        "thresholds": item.plan.thresholds,
+        **_fields(item, "plan", "accuracy", "cells"),
+        "cells": [_cell(result) for result in item.cells],
+    }
+
+
+def _cell(result: CellResult) -> dict[str, Any]:
+    return {
+        "id": result.cell.id,
+        **_fields(result.cell),
+        **_accuracy(result.accuracy),
+        **_fields(result, "cell", "accuracy", "samples"),
+    }
+
+
+def _accuracy(estimate: Estimate | None) -> dict[str, Any]:
+    if estimate is None:
+        return {"accuracy": None, "interval": None, "samples": 0}
+    interval = estimate.low, estimate.high
+    return {"accuracy": estimate.value, "interval": interval, "samples": estimate.samples}
+
+
+def _tokens(effective: EffectiveLength | None) -> int | None:
+    return effective.tokens if effective else None
+
+
+def _example(result: SampleResult) -> dict[str, Any]:
+    sample = result.sample
+    return {
+        **sample.slot._asdict(),
+        "question": sample.question,
+        "expected": sample.expected,
+        "reply": reply_text(sample.reply) if sample.reply else None,
+        "outcome": sample.score.outcome,
+        "reason": sample.score.reason,
+        "before": result.before,
+    }

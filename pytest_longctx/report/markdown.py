@@ -1,0 +1,137 @@
+"""A summary for a pull request or a GitHub job summary."""
+
+import re
+from collections.abc import Iterator
+
+from pytest_longctx.analysis.result import Analysis, Comparison, ItemResult
+from pytest_longctx.report import tables, wording
+from pytest_longctx.report.entries import entries
+from pytest_longctx.report.heatmap import heatmaps, legend, reading
+from pytest_longctx.report.text import clip, one_line
+
+MAX_BYTES = 60_000
+"""GitHub takes 65,536 characters in a comment, and more in a job summary."""
+MAX_REASONS = 10
+MAX_ROWS = 40
+MAX_STATEMENT = 500
+MAX_EXAMPLES = 3
+
+_CUT = "_Some details were left out for size; the HTML and JSON reports have them._"
+_SIGNS = {"pass": "✅", "fail": "❌", "partial": "🟡", "error": "⚠️"}
+_WORD = re.compile(r"(?<!\S)`(?P<quoted>[^`]+)`(?=[.,;:)]*(?!\S))|\S+")
+# GitHub makes mentions, links and emoji of these even when escaped, but not inside code.
+_ACTIVE = re.compile(r"@|#\d|gh-\d|://|www\.|:[\w+-]+:(?!:)", re.IGNORECASE)
+_MARKUP = re.compile(r"[\\`*\[\]<>&~$#]|(?<![^\W_])_|_(?![^\W_])")
+_LIST_MARKER = re.compile(r"^(\d+(?=[.)](?: |$))|(?=[-+]))")
+
+
+def render(*analyses: Analysis) -> str:
+    """The verdict first; a block that would pass `MAX_BYTES` is left out whole."""
+    blocks = [_verdict(analysis) for analysis in analyses]
+    if len(analyses) > 1:
+        blocks.append(_table(tables.side_by_side(analyses)))
+    else:
+        blocks += _details(analyses[0])
+    kept, room = [], MAX_BYTES - len(_CUT) - 1
+    for block in filter(None, blocks):
+        if (size := len(block.encode()) + 2) <= room:
+            kept.append(block)
+            room -= size
+    if len(kept) < sum(map(bool, blocks)):
+        kept.append(_CUT)
+    return "\n\n".join(kept) + "\n"
+
+
+def escape(text: str) -> str:
+    """One line that reads as the text and does nothing. Words in backticks stay code."""
+
+    def word(found: re.Match[str]) -> str:
+        if found["quoted"] or _ACTIVE.search(found[0]):
+            return _code(found["quoted"] or found[0])
+        return _MARKUP.sub(r"\\\g<0>", found[0])
+
+    return _LIST_MARKER.sub(r"\1\\", _WORD.sub(word, clip(one_line(text), MAX_STATEMENT)))
+
+
+def _code(text: str) -> str:
+    text = clip(one_line(text), MAX_STATEMENT) or " "
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
+
+
+def _verdict(analysis: Analysis) -> str:
+    word = f"{_SIGNS[analysis.verdict]} {wording.VERDICTS[analysis.verdict]}"
+    lines = [f"## {word}: long-context check of {_code(analysis.info.model)}", ""]
+    if analysis.info.simulated:
+        lines += [f"**This is {wording.SIMULATION}.**", ""]
+    lines += [f"- {escape(reason)}" for reason in analysis.reasons[:MAX_REASONS]]
+    if rest := len(analysis.reasons[MAX_REASONS:]):
+        lines.append(f"- {tables.left_out(rest, 'reason')}")
+    return "\n".join(lines).rstrip()
+
+
+def _details(analysis: Analysis) -> Iterator[str]:
+    found = entries(analysis)
+    yield _table(tables.item_table(found))
+    yield _table(tables.kind_table(analysis))
+    yield _facts(tables.run_facts(analysis))
+    for suite in sorted(analysis.suites, key=tables.failed_first):
+        if suite.comparison:
+            facts = _facts(tables.comparison_facts(suite.comparison))
+            parts = f"### {_code(suite.name)} against its baseline", facts
+            yield "\n\n".join((*parts, *_examples(suite.comparison)))
+    for entry in found[:MAX_ROWS]:
+        facts = _facts(tables.item_facts(entry.item, analysis.info.window))
+        yield _folded(entry.name, *_heatmaps(entry.item), facts)
+    yield _folded("Setup", _facts(tables.setup_facts(analysis)))
+
+
+def _examples(comparison: Comparison) -> Iterator[str]:
+    examples = {each.sample.slot: each for drop in comparison.drops for each in drop.examples}
+    for each in list(examples.values())[:MAX_EXAMPLES]:
+        sample = each.sample
+        quoted = {
+            "Question": sample.question,
+            "Expected": sample.expected,
+            "Baseline": each.before.reply if each.before else "",
+            f"Now ({sample.score.outcome})": wording.reply_text(sample.reply)
+            if sample.reply
+            else "",
+        }
+        lines = (f"> - {label}: {_code(text)}" for label, text in quoted.items() if text)
+        yield "\n".join((f"> Lost in {_code(f'{sample.slot.item}::{sample.slot.cell}')}", *lines))
+
+
+def _heatmaps(item: ItemResult) -> Iterator[str]:
+    figures = {result.cell: "".join(reading(result)) for result in item.cells}
+    for heatmap in heatmaps(item):
+        rows = [
+            [label, *(figures[cell] if cell else "" for cell in cells)]
+            for label, cells in heatmap.rows.items()
+        ]
+        yield _table([[heatmap.variant, *heatmap.columns], *rows], "row", "--:")
+    yield escape("; ".join(legend([item])))
+
+
+def _folded(title: str, *blocks: str) -> str:
+    # The blank lines keep the title Markdown, where code spans protect it.
+    opening = f"<details><summary>\n\n{escape(title)}\n\n</summary>"
+    return "\n\n".join(filter(None, (opening, *blocks, "</details>")))
+
+
+def _facts(facts: tables.Facts) -> str:
+    lines = [f"- **{label}:** {escape(text)}" for label, text in facts[:MAX_ROWS]]
+    if rest := len(facts[MAX_ROWS:]):
+        lines.append(f"- {tables.left_out(rest, 'line')}")
+    return "\n".join(lines)
+
+
+def _table(rows: tables.Table, noun: str = "item", align: str = "---") -> str:
+    if not rows:
+        return ""
+    cells = [[escape(cell).replace("|", r"\|") for cell in row] for row in rows[: MAX_ROWS + 1]]
+    cells.insert(1, ["---", *[align] * (len(rows[0]) - 1)])
+    lines = [f"| {' | '.join(row)} |" for row in cells]
+    if rest := len(rows[MAX_ROWS + 1 :]):
+        lines += ["", f"... {tables.left_out(rest, noun)}"]
+    return "\n".join(lines)

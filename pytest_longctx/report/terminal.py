@@ -1,0 +1,164 @@
+"""The report that ends a run: ASCII, bounded in length, with the verdict last."""
+
+import textwrap
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from pytest_longctx.analysis.result import Analysis, CellResult, ItemResult
+from pytest_longctx.report import tables, wording
+from pytest_longctx.report.entries import Entry, entries
+from pytest_longctx.report.heatmap import heatmaps, legend, level, reading
+from pytest_longctx.report.text import Tinted, clip, columns_of, one_line, paint, table
+
+DETAIL_LINES = 90
+"""Items are shown in full, the gravest first, until they have used this many lines."""
+HEATMAP_LINES = 60
+MAX_ROWS = 25
+MAX_FACTS = 20
+MAX_REASONS = 8
+MAX_STATEMENT = 500
+
+_SEE_ALL = "--longctx-html or --longctx-json has all"
+_VERDICT_COLORS = {"pass": "1;32", "fail": "1;31", "partial": "1;33", "error": "1;35"}
+# Black or white on orange to blue, which colour-blind readers can tell apart.
+_LEVEL_COLORS = tuple(
+    f"38;5;{ink};48;5;{ground}"
+    for ink, ground in ((231, 124), (16, 208), (16, 215), (16, 223), (16, 153))
+)
+
+
+def render(analysis: Analysis, *, color: bool, width: int) -> str:
+    return "\n\n".join(
+        "\n".join(block) for block in _Screen(color, width).report(analysis) if block
+    )
+
+
+def render_side_by_side(analyses: tuple[Analysis, ...]) -> str:
+    return "\n".join(_capped(table(tables.side_by_side(analyses)), 4 * MAX_ROWS, "item"))
+
+
+def _capped(lines: list[str], limit: int, noun: str) -> list[str]:
+    if len(lines) <= limit + 1:
+        return lines
+    return [*lines[:limit], f"... {tables.left_out(len(lines) - limit, noun)}: {_SEE_ALL}"]
+
+
+@dataclass(frozen=True)
+class _Screen:
+    color: bool
+    width: int
+
+    def report(self, analysis: Analysis) -> Iterator[list[str]]:
+        """Blocks of lines."""
+        found = entries(analysis)
+        yield from self.details(found, analysis.info.window)
+        if len(found) > 1:
+            yield _capped(table(tables.item_table(found), "<><"), MAX_ROWS + 1, "item")
+        yield table(tables.kind_table(analysis), "<>><")
+        compared = [
+            fact
+            for suite in sorted(analysis.suites, key=tables.failed_first)
+            if suite.comparison
+            for fact in tables.comparison_facts(suite.comparison)
+        ]
+        yield self.facts(compared)
+        yield self.facts([("Run", analysis.info.id), *tables.run_facts(analysis)])
+        yield self.verdict(analysis)
+
+    def details(self, found: list[Entry], window: int | None) -> Iterator[list[str]]:
+        shown: list[ItemResult] = []
+        used = 0
+        for entry in found:
+            if used >= DETAIL_LINES:
+                break
+            title = self.paint(one_line(f"{entry.name} ({entry.item.plan.kind})"), "1")
+            maps = _capped(self.heatmaps(entry.item), HEATMAP_LINES, "line")
+            block = [title, *maps, *self.facts(tables.item_facts(entry.item, window), "  ")]
+            yield block
+            shown.append(entry.item)
+            used += len(block) + 1
+        closing = self.wrap(";  ".join(legend(shown)))
+        if rest := len(found) - len(shown):
+            closing.append(f"... {tables.left_out(rest, 'item')}: {_SEE_ALL}")
+        yield closing
+
+    def heatmaps(self, item: ItemResult) -> list[str]:
+        """A grid for each variant, side by side where they fit and folded where one does not."""
+        results = {result.cell: result for result in item.cells}
+        bands: list[tables.Table] = []
+        for heatmap in heatmaps(item):
+            labels = [heatmap.variant, *heatmap.rows]
+            pitch = max(6, *(len(column) + 2 for column in heatmap.columns))
+            room = max(1, (self.width - 2 - max(map(columns_of, labels))) // pitch)
+            for start in range(0, len(heatmap.columns), room):
+                part = slice(start, start + room)
+                grid = [[heatmap.variant, *(_boxed(name) for name in heatmap.columns[part])]]
+                for label, cells in heatmap.rows.items():
+                    grid.append(
+                        [label, *(self.cell(cell and results[cell]) for cell in cells[part])]
+                    )
+                self.place(grid, bands)
+        return [f"  {line}" for band in bands for line in table(band, "<>", gap="")]
+
+    def place(self, grid: tables.Table, bands: list[tables.Table]) -> None:
+        if bands and [row[0] for row in bands[-1][1:]] == [row[0] for row in grid[1:]]:
+            labels = [Tinted(f"   {one_line(grid[0][0])}", ""), *[""] * (len(grid) - 1)]
+            beside = [
+                [*left, label, *right[1:]]
+                for left, label, right in zip(bands[-1], labels, grid, strict=True)
+            ]
+            needed = sum(max(map(columns_of, column)) for column in zip(*beside, strict=True))
+            if needed + 2 <= self.width:
+                bands[-1] = beside
+                return
+        bands.append(grid)
+
+    def cell(self, result: CellResult | None) -> str:
+        if result is None:
+            return ""
+        figure, mark = reading(result)
+        if result.accuracy:
+            code = _LEVEL_COLORS[level(result.accuracy.value)]
+        else:
+            code = _VERDICT_COLORS["error"] if result.unscored else "2"
+        return _boxed(figure, mark, code if self.color else "")
+
+    def facts(self, facts: tables.Facts, indent: str = "") -> list[str]:
+        kept = facts[:MAX_FACTS]
+        room = max((len(label) for label, _ in kept), default=0) + 2
+        lines = [
+            line for label, text in kept for line in self.wrap(text, indent + label.ljust(room))
+        ]
+        if rest := len(facts) - len(kept):
+            lines.append(f"{indent}... {tables.left_out(rest, 'line')}: {_SEE_ALL}")
+        return lines
+
+    def verdict(self, analysis: Analysis) -> list[str]:
+        word = self.paint(
+            wording.VERDICTS[analysis.verdict].upper(), _VERDICT_COLORS[analysis.verdict]
+        )
+        simulated = f" ({wording.SIMULATION})" if analysis.info.simulated else ""
+        lines = [f"Verdict: {word} for {one_line(analysis.info.model)}{simulated}"]
+        for reason in analysis.reasons[:MAX_REASONS]:
+            lines += self.wrap(reason, "  - ")
+        if rest := len(analysis.reasons[MAX_REASONS:]):
+            lines.append(f"  ... {tables.left_out(rest, 'reason')}: {_SEE_ALL}")
+        return lines
+
+    def wrap(self, text: str, lead: str = "") -> list[str]:
+        # Flags and paths stay whole, so that they can be copied.
+        return textwrap.wrap(
+            clip(one_line(text), MAX_STATEMENT),
+            max(self.width, len(lead) + 20),
+            initial_indent=lead,
+            subsequent_indent=" " * len(lead),
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+
+    def paint(self, text: str, code: str) -> str:
+        return paint(text, code) if self.color else text
+
+
+def _boxed(figure: str, mark: str = "", code: str = "") -> Tinted:
+    return Tinted(f" {figure:>4}{mark:1}", code)

@@ -1,0 +1,107 @@
+"""Figures and names as every report spells them. What is unknown becomes an empty string."""
+
+import shlex
+
+from pytest_longctx.analysis.result import Analysis, Estimate, Stability
+from pytest_longctx.core.chat import Reply
+from pytest_longctx.core.run import RunInfo
+from pytest_longctx.core.units import format_amount, plural
+
+SIMULATION = "a simulation, not a real model"
+VERDICTS = {"pass": "Passed", "fail": "Failed", "partial": "Partial", "error": "Error"}
+MEANINGS = {
+    "pass": "every check that decides was met",
+    "fail": "at least one check that decides was not met",
+    "partial": "too little was measured to pass",
+    "error": "no verdict on the model, because samples went unscored",
+}
+
+
+def percent(share: float | Estimate | None) -> str:
+    """A whole percentage. Only none reads 0% and only all reads 100%."""
+    if share is None:
+        return ""
+    value = share.value if isinstance(share, Estimate) else share
+    if 1e-9 < value < 0.01:
+        return "<1%"
+    return ">99%" if 0.99 < value < 1 - 1e-9 else f"{value:.0%}"
+
+
+def interval(estimate: Estimate | None) -> str:
+    return "" if estimate is None else f"{estimate.low:.0%} to {estimate.high:.0%}"
+
+
+def with_interval(estimate: Estimate | None) -> str:
+    return "" if estimate is None else f"{percent(estimate)} ({interval(estimate)})"
+
+
+def points(change: float | None) -> str:
+    """A change of a share, in percentage points with their sign."""
+    if change is None:
+        return ""
+    whole = round(change * 100)
+    return f"{whole:+}" if whole else "0"
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
+    if seconds < 0.9995:
+        return f"{seconds * 1000:.3g} ms"
+    return f"{seconds:.3g} s" if seconds < 120 else f"{seconds / 60:.0f} min"
+
+
+def amount(count: float | None, unit: str = "") -> str:
+    return "" if count is None else f"{format_amount(count)} {unit}".rstrip()
+
+
+def metric(value: float | None) -> str:
+    """A scorer's own measurement, which need not be a share."""
+    return "" if value is None else f"{round(value, 4):g}"
+
+
+def flips(stability: Stability | None) -> str:
+    if stability is None:
+        return ""
+    prompts = plural(stability.prompts, "repeated prompt")
+    return f"{stability.flipped:,} of {prompts} flipped: {with_interval(stability.rate)}"
+
+
+def tally(outcomes: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {outcome}" for outcome, count in outcomes.items())
+
+
+def moment(timestamp: str) -> str:
+    return f"{timestamp[:16].replace('T', ' ')} UTC"
+
+
+def model_name(info: RunInfo) -> str:
+    return f"{info.model} (simulation)" if info.simulated else info.model
+
+
+def run_names(analyses: tuple[Analysis, ...]) -> list[str]:
+    """The shortest names that tell runs apart: by model, then by label, then by id."""
+    infos = [analysis.info for analysis in analyses]
+    models = [model_name(info) for info in infos]
+    for names in (models, [f"{model_name(info)} {pairs(info.labels)}".strip() for info in infos]):
+        if len(set(names)) == len(names):
+            return names
+    return [f"{model_name(info)} {info.id}" for info in infos]
+
+
+def pairs(mapping: dict[str, str]) -> str:
+    return ", ".join(f"{key}={value}" for key, value in mapping.items())
+
+
+def reply_text(reply: Reply) -> str:
+    calls = (f"{call.name}({call.arguments})" for call in reply.tool_calls)
+    return "\n".join(filter(None, (reply.text, *calls)))
+
+
+def rerun_command(info: RunInfo, node_id: str) -> str:
+    judge = [f"--longctx-judge={info.judge}"] if info.judge else []
+    return shlex.join(["pytest", node_id, f"--longctx-model={info.model}", *judge])
+
+
+def show_command(info: RunInfo, node_id: str) -> str:
+    return shlex.join(["longctx", "show", info.id, node_id])
