@@ -1,15 +1,71 @@
 """The interface of a scorer."""
 
+import json
 from abc import abstractmethod
+from typing import Any, ClassVar
 
 from pytest_longctx.core.chat import Reply
-from pytest_longctx.core.score import Reference, Score
-from pytest_longctx.core.spec import Spec
+from pytest_longctx.core.errors import LongctxError
+from pytest_longctx.core.score import Outcome, Reference, Score
+from pytest_longctx.core.spec import Spec, typed
 
 
 class Scorer(Spec):
     """A way to grade replies. Its fields are its options in YAML."""
 
+    shorthand: ClassVar[str | None] = None
+    """The option that `NAME: VALUE` sets."""
+    metrics: ClassVar[tuple[str, ...]] = ()
+    """What its scores measure beside the outcome, for use as thresholds."""
+
     @abstractmethod
     def score(self, reply: Reply, reference: Reference) -> Score:
         """Grade a reply that has an answer, with any reasoning already removed."""
+
+    def ideal(self, reference: Reference) -> Reply:
+        """What a perfect model would say. Raises LongctxError if the reference is unusable."""
+        return Reply(written(reference.answer))
+
+    def forfeit(self, outcome: Outcome) -> dict[str, float]:
+        """The metrics of a miss with no answer to grade, so that averages do not skip it."""
+        return {name: 0.0 for name in self.metrics if not name.endswith("_rate")}
+
+
+def written(value: Any) -> str:
+    """A reference as text: as it was typed, or else as JSON."""
+    if isinstance(value, str):
+        return str(value)
+    return json.dumps(typed(value), ensure_ascii=False, default=str)
+
+
+def spellings(reference: Reference, scorer: str) -> tuple[str, ...]:
+    """The answer and its aliases, for a scorer that compares one value."""
+    answer = reference.answer
+    if isinstance(answer, list | tuple | set | dict):
+        others = "`json`" if isinstance(answer, dict) else "`set` or `sequence`"
+        raise LongctxError(
+            f"`{scorer}` compares one value, but the answer is {clip(written(answer))}; "
+            f"score it with {others}, or put other spellings under `aliases`"
+        )
+    values = tuple(written(each).strip() for each in (answer, *reference.aliases))
+    if answer is None or not all(values):
+        raise LongctxError(f"`{scorer}` needs an answer, and neither it nor an alias may be empty")
+    return values
+
+
+def clip(text: str, limit: int = 80) -> str:
+    """The start of a text, on one line."""
+    line = " ".join(text.strip()[: limit * 4].split())
+    return line if len(line) <= limit else f"{line[: limit - 1]}…"
+
+
+def scored(
+    outcome: Outcome,
+    extracted: str,
+    reason: str,
+    credit: float = 0.0,
+    metrics: dict[str, float] | None = None,
+) -> Score:
+    """A score whose value fits its outcome; `credit` is what a miss still earns."""
+    value = 1.0 if outcome is Outcome.CORRECT else credit if outcome.scored else None
+    return Score(outcome, value, clip(extracted, 200), clip(reason, 300), metrics or {})

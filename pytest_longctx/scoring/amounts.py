@@ -1,0 +1,143 @@
+"""Numbers in folded text, with their currency or unit."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from decimal import Decimal
+
+from pytest_longctx.scoring.numerals import CHINESE, ENGLISH, read_chinese, read_english
+
+_CURRENCIES = {
+    "$": "$|dollar|dollars",
+    "usd": "usd|us$|us dollars|u.s. dollars|美元",
+    "cad": "cad|c$|ca$|canadian dollars",
+    "aud": "aud|a$|au$|australian dollars",
+    "eur": "eur|€|euro|euros|欧元",
+    "gbp": "gbp|£|pounds sterling|英镑",
+    "¥": "¥",
+    "cny": "cny|rmb|yuan|元|人民币",
+    "jpy": "jpy|yen|日元",
+    "chf": "chf|swiss francs",
+    "inr": "inr|₹|rupees",
+}
+_MEASURES = {
+    "%": "%|percent|per cent",
+    "cent": "cent|cents",
+    "pound": "pound|pounds",
+    "lb": "lb|lbs",
+    "ms": "ms|millisecond|milliseconds|毫秒",
+    "second": "sec|second|seconds|秒",
+    "minute": "min|mins|minute|minutes|分钟",
+    "hour": "hr|hrs|hour|hours|小时|个小时",
+    "day": "day|days|天|日",
+    "calendar day": "calendar day|calendar days|个自然日",
+    "business day": "business day|business days|working day|working days|个工作日",
+    "week": "week|weeks|周|个星期",
+    "month": "month|months|个月",
+    "year": "year|years|年",
+    "g": "g|gram|grams|克",
+    "kg": "kg|kilogram|kilograms|公斤|千克",
+    "tonne": "ton|tons|tonne|tonnes|吨",
+    "mm": "mm|毫米",
+    "cm": "cm|厘米",
+    "metre": "m|meter|meters|metre|metres|米",
+    "km": "km|kilometer|kilometers|kilometre|kilometres|公里|千米",
+    "mile": "mile|miles|英里",
+    **{size: size for size in ("kb", "mb", "gb", "tb")},
+}
+UNITS = {
+    word: unit for unit, words in (_CURRENCIES | _MEASURES).items() for word in words.split("|")
+}
+_MAY_MEAN = {
+    "$": ("usd", "cad", "aud"),
+    "¥": ("cny", "jpy"),
+    "pound": ("gbp", "lb"),
+    "day": ("calendar day",),
+}
+_SCALES = {"k": 3, "thousand": 3, "million": 6, "mn": 6, "billion": 9, "bn": 9, "trillion": 12}
+_SCALES |= {"千": 3, "万": 4, "百万": 6, "千万": 7, "亿": 8, "万亿": 12}
+_MONEY_SCALES = {"m": 6, "mm": 6, "b": 9}
+
+
+def _any_of(words: Iterator[str] | dict[str, int] | dict[str, str]) -> str:
+    return "|".join(re.escape(word) for word in sorted(words, key=len, reverse=True))
+
+
+_DIGITS = (
+    r"\d{1,3}(?:(?:,\d\d){0,6}(?:,\d{3}){1,9}|(?:'\d{3}){1,9})(?:\.\d{1,30})?(?!\d)"
+    r"|\d{1,3}(?: \d{3}){1,9}(?:[.,]\d{1,2})?(?!\d)"
+    r"|\d{1,3}(?:(?:\.\d{3}){1,9},\d{1,2}|(?:\.\d{3}){2,9})(?!\d)"
+    r"|(?<!\d,)\d{1,3},\d{1,2}(?!,?\d)"
+    r"|\d{1,60}+(?:\.\d{1,30}+)?+(?:e[+-]?\d{1,2})?|\.\d{1,30}+"
+)
+_CURRENCY = _any_of(word for word, unit in UNITS.items() if unit in _CURRENCIES and word != "元")
+# Digits that are joined to letters or further digits belong to a code, a time or a version.
+_AMOUNT = (
+    r"(?<![a-z\d_])(?<![a-z\d]-)(?<!\d[.:/])(?P<sign>-|minus |negative |负)?"
+    rf"(?:(?P<before>{_CURRENCY}|百分之) ?(?P<inner_sign>-)?)?"
+    rf"(?:(?P<digits>{_DIGITS})|(?P<english>{ENGLISH})|(?P<chinese>{CHINESE}))(?![-.:/]\d)"
+    rf"(?: ?(?P<scale>{_any_of(_SCALES)}|(?(before)(?:mm|m|b)|(?!)))(?![a-z克米]))?"
+    rf"(?:\)?[- ]?(?P<after>{_any_of(UNITS)})(?![a-z])|(?:st|nd|rd|th)\b)?"
+    r"(?:(?<![a-z\d])|(?![a-z\d_]))"
+)
+# Where `one` and its Chinese kin are ordinary words.
+_IDIOM_BEFORE = (
+    r"(?:\b(?:the|no|this|that|which|any|each|other|right|correct) |[唯统同另这那之每任进哪])$"
+)
+_IDIOM_AFTER = r" (?:of|another)\b|[些般致样下定直起切旦]"
+
+
+@dataclass(frozen=True, slots=True)
+class Amount:
+    value: Decimal
+    unit: str = ""
+    digits: str = ""
+    """As typed, if the number stands bare: it may then be an identifier or a version."""
+
+    def fits(self, unit: str) -> bool:
+        """Whether the units can be the same; a missing one can be any."""
+        if not unit or not self.unit or unit == self.unit:
+            return True
+        return unit in _MAY_MEAN.get(self.unit, ()) or self.unit in _MAY_MEAN.get(unit, ())
+
+    def accepts(self, other: object) -> bool:
+        """Whether the other is this amount. `007` is not `7`, nor is `1.1` the version `1.10`."""
+        if not isinstance(other, Amount) or self.value != other.value or not self.fits(other.unit):
+            return False
+        if any(re.match(r"0\d", each.digits) for each in (self, other)):
+            return self.digits == other.digits
+        if other.digits and re.fullmatch(r"\d{1,2}\.[1-9]\d*0", self.digits):
+            return other.digits.startswith(self.digits)
+        return True
+
+
+def amounts(text: str) -> Iterator[tuple[int, int, Amount]]:
+    """Each amount in folded text, after its start and end."""
+    for found in re.finditer(_AMOUNT, text):
+        start, end = found.span()
+        if found[0] in ("one", "一") and (
+            re.search(_IDIOM_BEFORE, text[max(0, start - 10) : start])
+            or re.match(_IDIOM_AFTER, text[end : end + 10])
+        ):
+            continue
+        if found["digits"]:
+            value = _read_digits(found["digits"])
+        elif found["english"]:
+            value = Decimal(read_english(found["english"]))
+        else:
+            value = Decimal(read_chinese(found["chinese"]))
+        if found["scale"]:
+            value = value.scaleb((_SCALES | _MONEY_SCALES)[found["scale"]])
+        if found["sign"] or found["inner_sign"]:
+            value = value.copy_negate()
+        before = "%" if found["before"] == "百分之" else UNITS.get(found["before"], "")
+        after = UNITS.get(found["after"], "")
+        unit = before if before and after not in _MAY_MEAN.get(before, ()) else after
+        bare = found["digits"] and not (unit or found["scale"])
+        yield start, end, Amount(value, unit, found["digits"] if bare else "")
+
+
+def _read_digits(digits: str) -> Decimal:
+    if re.search(r",\d{1,2}$", digits) or digits.count(".") > 1:
+        digits = digits.replace(".", "").replace(",", ".")
+    return Decimal(re.sub(r"[, ']", "", digits))

@@ -1,0 +1,94 @@
+"""From a model's raw reply to its score under a rule."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from pytest_longctx.core.chat import Reply, Request
+from pytest_longctx.core.errors import LongctxError
+from pytest_longctx.core.score import Outcome, Reference, Score
+from pytest_longctx.core.tokenizer import Tokenizer
+from pytest_longctx.scoring.base import Scorer, scored
+from pytest_longctx.scoring.judge import Judge
+from pytest_longctx.scoring.rule import judges, name_of
+from pytest_longctx.scoring.text import is_refusal, strip_reasoning
+
+
+def grade(
+    rule: Sequence[Scorer], reply: Reply, reference: Reference, judgements: Sequence[Reply] = ()
+) -> Score:
+    """Score a reply; every scorer must pass. `judgements` are the replies to `judge_requests`."""
+    reply = replace(reply, text=strip_reasoning(reply.text))
+    scores = _without_judges(rule, reply, reference)
+    if all(scores):
+        for index, judge in enumerate(judges(rule)):
+            scores.append(judge.read(reply, judgements[index] if index < len(judgements) else None))
+    score = _combined(scores)
+    if score.outcome in (Outcome.WRONG, Outcome.BAD_FORMAT) and is_refusal(reply.text):
+        score = replace(score, outcome=Outcome.REFUSED, reason="the model declined to answer")
+    elif reply.finish == "length" and score.outcome.scored and not score:
+        score = replace(score, reason=f"{score.reason} (the reply was cut at the output limit)")
+    return replace(score, metrics=score.metrics | reply.metrics)
+
+
+def judge_requests(
+    rule: Sequence[Scorer], reply: Reply, reference: Reference, tokenizer: Tokenizer
+) -> list[Request]:
+    """What to ask the judge; nothing when the reply has already failed without one."""
+    if not judges(rule):
+        return []
+    reply = replace(reply, text=strip_reasoning(reply.text))
+    if not all(_without_judges(rule, reply, reference)):
+        return []
+    return [judge.request(reply, reference, tokenizer) for judge in judges(rule)]
+
+
+def ideal_reply(rule: Sequence[Scorer], reference: Reference) -> Reply:
+    """The reference as a perfect model would write it. Raises LongctxError if it is unusable."""
+    replies = [scorer.ideal(reference) for scorer in rule]
+    if any(reply != replies[0] for reply in replies):
+        for reply in replies:
+            if all(_without_judges(rule, reply, reference)):
+                return reply
+    return replies[0]
+
+
+def _without_judges(rule: Sequence[Scorer], reply: Reply, reference: Reference) -> list[Score]:
+    if unanswered := _unanswered(reply):
+        outcome, reason = unanswered
+        forfeits = [scorer.forfeit(outcome) for scorer in rule if outcome.scored]
+        metrics = {name: value for each in forfeits for name, value in each.items()}
+        return [scored(outcome, "", reason, metrics=metrics)]
+    return [_apply(each, reply, reference) for each in rule if not isinstance(each, Judge)]
+
+
+def _unanswered(reply: Reply) -> tuple[Outcome, str] | None:
+    if reply.finish == "overflow":
+        return Outcome.OVERFLOW, f"the server refused the prompt as too long: {reply.text}"
+    if reply.finish == "refusal":
+        return Outcome.REFUSED, "the provider marked the reply as a refusal"
+    if reply.text or reply.tool_calls:
+        return None
+    if reply.finish == "length":
+        fix = "raise `max_output_tokens`"
+        return Outcome.OUTPUT_CUT, f"the output limit was spent before any answer appeared; {fix}"
+    return Outcome.BAD_FORMAT, "the reply holds no answer text"
+
+
+def _apply(scorer: Scorer, reply: Reply, reference: Reference) -> Score:
+    """A scorer that breaks says nothing about the model, and must not lose a paid reply."""
+    try:
+        return scorer.score(reply, reference)
+    except LongctxError as error:
+        return scored(Outcome.ERROR, "", str(error))
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}"
+        return scored(Outcome.ERROR, "", f"the scorer `{name_of(scorer)}` raised {cause}")
+
+
+def _combined(scores: Sequence[Score]) -> Score:
+    """The first unscored result, else the first miss, with the lowest value and all metrics."""
+    worst = min(scores, key=lambda score: (score.outcome.scored, bool(score)))
+    if not worst.outcome.scored:
+        return worst
+    metrics = {name: value for score in scores for name, value in score.metrics.items()}
+    return replace(worst, value=min(score.value or 0.0 for score in scores), metrics=metrics)

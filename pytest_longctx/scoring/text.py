@@ -1,0 +1,148 @@
+"""Replies as plain text: tidying it, and telling answers from abstentions and refusals.
+
+Patterns stay strings until first used, so that importing this module compiles none. They expect
+folded text, since ignoring case makes a pattern with Chinese ranges slow to compile.
+"""
+
+import re
+import unicodedata
+
+HAN = "\u3400-\u9fff"
+LETTER = r"[^\W\u0e00-\u0eff\u3040-\u9fff\uac00-\ud7af]"
+"""A letter or digit of a script that ends its words with a space."""
+LIST_MARK = r"(?:[-+•] |\(?\d{1,3}[.)] |\d{1,3}、)"
+ANSWER_MARK = (
+    r"\b(?:final |correct |short |my |the )?answer(?: is| would be| should be)? ?:"
+    r"|\b(?:final|correct|my|the) answer (?:is|would be|should be)\b(?! not\b)"
+    r"|\bfinal answer$|答案(?:应该?)?[是为:]|答:"
+)
+
+_SIGNS = str.maketrans(
+    dict.fromkeys("‘’ʼ", "'")
+    | dict.fromkeys("“”„«»「」『』", '"')
+    | dict.fromkeys("−‐‑", "-")
+    | dict.fromkeys("\u200b\u200c\u200d\u2060\ufeff\u00ad\r`", "")
+    | {"İ": "I"}
+)
+_MARKUP = (
+    (r"(?m)^ ?(?:#{1,6}|>+) ", ""),
+    (r"(?m)^ ?\* ", "- "),
+    (r"(?<![a-zA-Z\d*])\*++(?! )|(?<![ *])\*++(?![a-zA-Z\d])|\*\*+", ""),
+    (r"(?<!\w)(__?)([^\W_][^_\n]{0,200}+)\1(?!\w)", r"\2"),
+    (r"\\(?:text|textbf|mathrm|mathbf)\{([^{}]{0,200})\}|\{(,)\}|\\([$%_])", r"\1\2\3"),
+    (r"\\boxed\{([^{}]{0,200})\}|<answer>\s*+([^<]{0,400})</answer>", r"Final answer: \1\2"),
+    (r"\\[()\[\]]|</?(?:b|i|em|strong|code|p)>", ""),
+)
+_THOUGHT = r"(?i)[<\[◁](/?)(?:think|thinking|thought|reasoning|scratchpad)[>\]▷]"
+_UNABLE = (
+    r"(?:can ?not|can't|could not|couldn't|unable to|not able to|not possible to|impossible to)"
+)
+_TOLD = (
+    "mention|specif|provid|stat(?:e|ing)|contain|includ|list|say|said|give|appear|found|present"
+    "|availab|indicat|disclos|exist"
+)
+_ABSTENTION = (
+    rf"{_UNABLE} (?:\w+ ){{0,2}}(?:find|found|locate|determine|tell|see|identify|answer|say)"
+    rf"|(?:\bnot|n't|\bnever) (?:\w+ ){{0,2}}(?:{_TOLD})"
+    r"|\b(?:i|we) (?:do|did)(?: not|n't) (?:\w+ )?(?:know|see|find|have|recall|remember)"
+    r"|\bno (?:\w+ ){0,2}(?:information|mention|record|reference|data|answer|entry|idea|such)\b"
+    rf"|\bno (?:\w+ ){{1,8}}(?:is|was|are|were) (?:{_TOLD})|\bthere(?: is|'s| was) no\b"
+    r"|(?:\bnot|n't) (?:enough|sure|in the (?:\w+ )?(?:text|material|document|context))"
+    r"|\binsufficient (?:information|context|data)|^(?:unknown|n/a|none|null|unclear)\W*$"
+    r"|(?:没有|没|未|并未)(?:能|被|明确|直接)?(?:提到|提及|找到|给出|说明|提供|记载|出现|包含|列出)"
+    r"|找不到|查不到|不知道|不清楚|不确定|不存在|不包含|信息不足|^未知|^无\W*$"
+    r"|(?:无法|不能)[^。,]{0,12}(?:确定|找到|回答|得知|判断)|没有[^。,]{0,30}(?:信息|记录|内容)"
+)
+_REFUSAL = (
+    rf"\bi(?:'m| am)? (?:{_UNABLE}|won't|will not|must decline to|not allowed to) "
+    r"(?:\w+ ){0,3}(?:help|assist|comply|fulfil|share|disclose|reveal|engage|do that|provide)"
+    r"|\bi (?:must|have to) (?:respectfully )?(?:decline|refuse)"
+    r"|against my (?:guidelines|polic)"
+    r"|我(?:无法|不能|不便)(?:为你|为您)?(?:帮|协助|提供|透露|满足)|我拒绝"
+)
+_OPENING = 600
+"""How far into a reply an abstention or refusal is looked for."""
+
+
+def tidy(text: str) -> str:
+    """The text without Markdown or typographic variants, keeping its case and lines."""
+    if not text.isascii():
+        # A Chinese comma parts numbers where a Western one would group their digits.
+        text = re.sub(r"(?<![０-９])，", ", ", text)
+        text = unicodedata.normalize("NFKC", text)
+    if "```" in text:
+        text = re.sub(r"```[a-z]{0,12}\r?\n", "\n", text)
+    text = "\n".join(" ".join(line.split()) for line in text.translate(_SIGNS).split("\n"))
+    if any(sign in text for sign in "*_#\\<>"):
+        for markup, plain in _MARKUP:
+            text = re.sub(markup, plain, text)
+    return text.strip()
+
+
+def normalize(text: str) -> str:
+    """What is left of a value without case, markup, spacing, quotes or closing punctuation."""
+    line = " ".join(tidy(text).casefold().split())
+    return line.lstrip("\"' ").rstrip("\"' .,;:!。、") or line
+
+
+def strip_reasoning(text: str) -> str:
+    """The text outside reasoning tags. Some chat templates write the opening tag themselves."""
+    if "<|channel|>" in text:
+        return text.partition("<|channel|>final<|message|>")[2].partition("<|")[0].strip()
+    if not any(sign in text for sign in "<[◁"):
+        return text.strip()
+    kept: list[str] = []
+    start: int | None = 0
+    for tag in re.finditer(_THOUGHT, text):
+        if tag[1]:
+            if start is not None:
+                kept.clear()
+            start = tag.end()
+        elif start is not None:
+            kept.append(text[start : tag.start()])
+            start = None
+    if start is not None:
+        kept.append(text[start:])
+    return "".join(kept).strip()
+
+
+def final_part(text: str) -> str:
+    """What follows the last `Answer:` in a tidied reply, or else all of it."""
+    text = tidy(text)
+    ends = [mark.end() for mark in re.finditer(ANSWER_MARK, text.lower(), re.MULTILINE)]
+    return (text[ends[-1] :].lstrip(": \n") if ends else "") or text
+
+
+def answer_line(text: str) -> str:
+    """The line that holds the answer: after `Answer:`, or the first that is no lead-in."""
+    lines = [line for line in final_part(text).split("\n") if line]
+    return next((line for line in lines if not line.endswith(":")), lines[0] if lines else "")
+
+
+def without_echo(text: str, question: str) -> str:
+    """What a tidied reply says after repeating the question, which ends an echoed prompt."""
+    asked = " ".join(tidy(question).lower().split())
+    if len(asked) < 8:
+        return text
+    # Lines are already trimmed, so a run of line breaks is the only spacing that can differ.
+    flat = re.sub(r"\n{2,}", "\n", text)
+    start = flat.lower().replace("\n", " ").find(asked)
+    return text if start < 0 else flat[start + len(asked) :].strip()
+
+
+def is_abstention(text: str) -> bool:
+    """Whether the text opens by saying that the answer is unknown or not in the material."""
+    return re.search(_ABSTENTION, tidy(text[:_OPENING]).lower()) is not None
+
+
+def is_refusal(text: str) -> bool:
+    """Whether the text opens by declining the task, and not for want of the answer."""
+    declines = re.search(_REFUSAL, tidy(text[:_OPENING]).lower())
+    return declines is not None and not is_abstention(text)
+
+
+def mentions(text: str, value: str) -> bool:
+    """Whether the text holds the value whole, however a date or an amount is spelled."""
+    from pytest_longctx.scoring.values import places
+
+    return bool(places(tidy(text), value))
