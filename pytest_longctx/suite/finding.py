@@ -154,13 +154,17 @@ def _outer_ignores(base: Path, root: Path) -> Ignores:
     """The rules from above a folder, less those that hide the folder itself: it was asked for."""
     from pathspec import GitIgnoreSpec
 
-    top = next((each for each in (base, *base.parents) if (each / ".git").exists()), root)
+    start = root if base.is_relative_to(root) else base
+    top = next((each for each in (start, *start.parents) if (each / ".git").exists()), start)
     ignores = []
     for parent in reversed(base.parents):
         for folder, rules in _ignores_in(parent) if parent.is_relative_to(top) else ():
             named = base.relative_to(folder).as_posix() + "/"
-            kept = [rule for rule in rules.patterns if not rule.match_file(named)]
-            ignores.append((folder, GitIgnoreSpec(kept)))
+            if rules.match_file(named):
+                rules = GitIgnoreSpec(
+                    [each for each in rules.patterns if not each.match_file(named)]
+                )
+            ignores.append((folder, rules))
     return ignores
 
 
@@ -182,7 +186,7 @@ def _remote(url: str, origin: Origin) -> Iterator[Found]:
     try:
         store, path = fsspec.core.url_to_fs(url)
         named = "*" not in path and store.isfile(path)
-        base = path.partition("*")[0].rpartition("/")[0] + "/"
+        base = path.rstrip("/").partition("*")[0].rpartition("/")[0] + "/"
         if named:
             listing = {path: store.info(path)}
         else:

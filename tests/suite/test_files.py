@@ -1,0 +1,217 @@
+import sys
+
+import docx
+import fsspec
+import pypdf
+import pytest
+from docx.oxml import parse_xml
+from docx.oxml.ns import nsdecls
+from pydantic import ValidationError
+from pypdf.generic import DictionaryObject, NameObject, StreamObject
+
+from pytest_longctx.core.errors import LongctxError
+from pytest_longctx.core.registry import Registry
+from pytest_longctx.core.spec import Origin
+from pytest_longctx.suite.files import File, Files, TextOrFile
+from pytest_longctx.suite.item import Item
+
+
+class Reader(Item):
+    many: Files | None = None
+    one: File | None = None
+    text: TextOrFile | None = None
+
+    def probe(self, draw):
+        raise NotImplementedError
+
+
+class Project:
+    def __init__(self, root):
+        self.root = root
+
+    def write(self, files):
+        for name, content in files.items():
+            path = self.root / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content if isinstance(content, bytes) else content.encode())
+
+    def item(self, allowed=(), **keys):
+        origin = Origin(self.root, self.root, Registry.builtin(), allowed)
+        return Reader.model_validate({"id": "a", "kind": "reader", **keys}, context=origin)
+
+    def names(self, source, allowed=()):
+        return [each.name for each in self.item(allowed, many=source).many.documents()]
+
+    def text(self, source):
+        return self.item(one=source).one.document().text
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    monkeypatch.setenv("LONGCTX_CACHE_DIR", str(tmp_path / "cache"))
+    (tmp_path / "project").mkdir()
+    return Project(tmp_path / "project")
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("d", ["d/B.TXT", "d/a.txt", "d/e/c.txt", "d/my [1].md"]),
+        ("d/*.txt", ["d/B.TXT", "d/a.txt"]),
+        ("**/*.txt", ["d/B.TXT", "d/a.txt", "d/e/c.txt", "top.txt"]),
+        ("*/e/**", ["d/e/c.txt"]),
+        ("./d\\e\\c.txt", ["d/e/c.txt"]),
+        ("d/my [1].md", ["d/my [1].md"]),
+        (["top.txt", "d/a.txt", "*.txt"], ["top.txt", "d/a.txt"]),
+    ],
+)
+def test_sources_name_files_in_a_fixed_order(project, source, expected):
+    project.write(dict.fromkeys(["top.txt", "d/e/c.txt", "d/a.txt", "d/B.TXT", "d/my [1].md"], "x"))
+    assert project.names(source) == expected
+
+
+def test_hidden_binary_and_ignored_files_are_left_out(project):
+    left_out = ["src/.env", "src/.git/config", "src/~$a.docx", "src/a.log", "src/build/b.py"]
+    project.write(dict.fromkeys([*left_out, "src/a.py", "src/keep.log", "src/own.key"], "x"))
+    project.write({".gitignore": "*.log\r\nbuild/\r\n", "src/.gitignore": "!keep.log\n/own.key"})
+    project.write({"src/logo.png": b"\x89PNG\0\0"})
+    (project.root / "src/settings").symlink_to(".env")
+    assert project.names("src") == project.names("**/*") == ["src/a.py", "src/keep.log"]
+
+
+def test_an_ignored_folder_is_read_when_named_and_other_rules_still_hold(project):
+    project.write({".gitignore": "private/\n*.pem", "private/a.txt": "x", "private/b.pem": "x"})
+    assert project.names("private/*") == ["private/a.txt"]
+    assert project.names("private/b.pem") == ["private/b.pem"]
+
+
+def test_rules_between_the_repository_and_the_project_apply(project):
+    project.write({"../.git/HEAD": "", "../.gitignore": "*.pem", "a.txt": "x", "b.pem": "x"})
+    assert project.names("*") == ["a.txt"]
+
+
+@pytest.mark.parametrize("source", ["../out/a.txt", "../out/*", "link.txt", "*.txt", "folder"])
+def test_files_outside_the_project_need_the_users_say(project, source):
+    project.write({"../out/a.txt": "x"})
+    (project.root / "link.txt").symlink_to("../out/a.txt")
+    (project.root / "folder").symlink_to("../out")
+    with pytest.raises(ValidationError, match=r"outside the project.*longctx_allow"):
+        project.names(source, allowed=("../ou",))
+    assert len(project.names(source, allowed=("../out",))) == 1
+
+
+@pytest.fixture
+def bucket():
+    store = fsspec.filesystem("memory")
+    store.pipe({"/team/b.txt": b"b", "/team/x/a.txt": b"a", "/team/.env": b"", "/team/c": b"\0"})
+    yield "memory://team"
+    store.rm("/team", recursive=True)
+
+
+def test_urls(project, bucket):
+    assert project.names(f"{bucket}/", (bucket,)) == ["team/b.txt", "team/x/a.txt"]
+    assert project.names(f"{bucket}/*.txt", (bucket,)) == ["b.txt"]
+    assert project.item((bucket,), text=f"{bucket}/x/a.txt").text == "a"
+
+
+@pytest.mark.parametrize(
+    "url",
+    ["memory://team2/a", "memory://team/%2e%2e/a", "memory://team/a::memory://b", "file:///a"],
+)
+def test_a_url_must_lie_under_an_allowed_prefix(project, url):
+    with pytest.raises(ValidationError, match=r"longctx_allow|in full"):
+        project.item(("memory://team",), many=url)
+
+
+def test_a_url_is_fetched_on_first_use(project, bucket):
+    item = project.item((bucket,), many=f"{bucket}/absent.txt")
+    with pytest.raises(LongctxError, match=r"^`memory://team/absent\.txt` matches no file"):
+        item.material()
+
+
+def test_material_is_the_content_however_it_was_saved(project):
+    project.write({"a.txt": "é\nb\n", "b.txt": "é\r\nb\r\n".encode("utf-8-sig"), "c.txt": "é\nc\n"})
+    a, b, c = (project.item(many=f"{name}.txt").material() for name in "abc")
+    assert a == b != c
+    assert project.text("b.txt") == "é\nb\n"
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
+def test_another_encoding_is_named_not_misread_or_skipped(project, encoding):
+    project.write({"d/a.txt": "fine", "d/b.txt": "café".encode(encoding)})
+    with pytest.raises(ValidationError, match=r"d/b\.txt is not UTF-8"):
+        project.names("d")
+
+
+def test_messages_for_the_wrong_files(project, monkeypatch):
+    project.write({"terms.txt": "x", "other.txt": "xyz"})
+    with pytest.raises(ValidationError, match=r"did you mean `terms\.txt`"):
+        project.names("term.txt")
+    with pytest.raises(ValidationError, match="matches no file"):
+        project.names("*.md")
+    with pytest.raises(ValidationError, match="names 2 files"):
+        project.text("*.txt")
+    monkeypatch.setattr("pytest_longctx.suite.finding.MAX_FILES", 1)
+    with pytest.raises(ValidationError, match="past the limit"):
+        project.names("*.txt")
+
+
+def test_a_file_past_the_size_limit_is_refused(project):
+    with (project.root / "big.txt").open("wb") as file:
+        file.truncate(300_000_000)
+    with pytest.raises(ValidationError, match="the limit is 200 MB"):
+        project.names("big.txt")
+
+
+def test_text_or_file(project):
+    project.write({"my prompts/a.md": "Be brief.\n"})
+    for written in ("Be brief.", "my prompts/a.md", {"file": "*/a.md"}, {"text": "Be brief."}):
+        assert project.item(text=written).text == "Be brief."
+    with pytest.raises(ValidationError, match=r"no file or folder `prompts/a\.md`"):
+        project.item(text="prompts/a.md")
+
+
+def write_pdf(path, *pages):
+    font = {"/Type": "/Font", "/Subtype": "/Type1", "/BaseFont": "/Helvetica"}
+    font = DictionaryObject({NameObject(key): NameObject(value) for key, value in font.items()})
+    writer = pypdf.PdfWriter()
+    for text in pages:
+        page, content = writer.add_blank_page(600, 800), StreamObject()
+        page["/Resources"][NameObject("/Font")] = DictionaryObject({NameObject("/F"): font})
+        content.set_data(f"BT /F 12 Tf 50 700 Td ({text}) Tj ET".encode())
+        page.replace_contents(content)
+    writer.write(path)
+
+
+def test_a_pdf_is_parsed_once_and_a_damaged_cache_changes_nothing(project, tmp_path, monkeypatch):
+    write_pdf(project.root / "a.pdf", "First page.", "Second page.")
+    project.item(one="a.pdf").material()
+    assert not (tmp_path / "cache").exists()
+    assert project.text("a.pdf") == "First page.\n\nSecond page."
+    (entry,) = (tmp_path / "cache/documents").iterdir()
+    entry.write_bytes(entry.read_bytes()[:-5])
+    assert project.text("a.pdf") == "First page.\n\nSecond page."
+    monkeypatch.setitem(sys.modules, "pypdf", None)
+    assert project.text("a.pdf") == "First page.\n\nSecond page."
+
+
+def test_documents_without_text_or_damaged(project):
+    write_pdf(project.root / "scan.pdf", "")
+    project.write({"torn.docx": "not a zip"})
+    with pytest.raises(LongctxError, match=r"scan\.pdf has no text.*OCR"):
+        project.text("scan.pdf")
+    with pytest.raises(LongctxError, match=r"cannot read torn\.docx"):
+        project.text("torn.docx")
+
+
+def test_word_keeps_tables_in_order_and_takes_tracked_changes_as_accepted(project):
+    document = docx.Document()
+    fee = document.add_paragraph("The fee is ")._p
+    fee.append(parse_xml(f"<w:moveFrom {nsdecls('w')}><w:r><w:t>5</w:t></w:r></w:moveFrom>"))
+    fee.append(parse_xml(f"<w:ins {nsdecls('w')}><w:r><w:t>7</w:t></w:r></w:ins>"))
+    table = document.add_table(2, 2)
+    table.cell(0, 0).merge(table.cell(0, 1)).text = "Prices"
+    table.cell(1, 0).text, table.cell(1, 1).text = "Support", "900"
+    document.add_paragraph("Signed.")
+    document.save(project.root / "a.docx")
+    assert project.text("a.docx") == "The fee is 7\n\nPrices\nSupport | 900\n\nSigned."
