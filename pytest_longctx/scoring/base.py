@@ -55,7 +55,8 @@ def spellings(reference: Reference, scorer: str) -> tuple[str, ...]:
 
 def clip(text: str, limit: int = 80) -> str:
     """The start of a text, on one line."""
-    line = " ".join(text.strip()[: limit * 4].split())
+    # A JSON escape can give half a surrogate pair, which no file could hold.
+    line = " ".join(text.strip()[: limit * 4].encode(errors="replace").decode().split())
     return line if len(line) <= limit else f"{line[: limit - 1]}…"
 
 

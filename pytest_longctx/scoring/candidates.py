@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from decimal import Decimal
 from typing import Literal, NamedTuple
 
 from pytest_longctx.scoring.amounts import UNITS, Amount
@@ -44,12 +45,18 @@ class Candidate(NamedTuple):
 
 
 def candidates(
-    text: str, answers: Sequence[str], decoys: Sequence[str], question: str
+    text: str,
+    answers: Sequence[str],
+    decoys: Sequence[str],
+    question: str,
+    tolerance: Decimal | None,
 ) -> list[Candidate]:
     """The possible answers in a tidied reply, in order. Of two that overlap, the longer stays."""
     asked = tidy(question)
     seen = figures(text) if any(map(figure_of, (*answers, *decoys))) else []
     right = [span for each in answers for span in _places(text, each, seen, asked)]
+    if tolerance is not None and isinstance(amount := figure_of(answers[0]), Amount):
+        right += [each[:2] for each in seen if amount.near(each.value, tolerance)]
     found = [Candidate(*span, "right") for span in right]
     found += [Candidate(*s, "decoy") for each in decoys for s in _places(text, each, seen, asked)]
     rivals = [Candidate(*span, "rival") for span in _rivals(text, answers[0], seen, right, asked)]

@@ -1,6 +1,7 @@
 """The `match` scorer: the answer that a reply gives, in whatever words, is the reference."""
 
 from collections.abc import Sequence
+from decimal import Decimal
 
 from pytest_longctx.core.chat import Reply
 from pytest_longctx.core.score import Outcome, Reference, Score
@@ -35,7 +36,9 @@ class Match(Scorer):
         return Reply(answers[0])
 
 
-def read_answer(reply: Reply, reference: Reference, answers: Sequence[str]) -> Score:
+def read_answer(
+    reply: Reply, reference: Reference, answers: Sequence[str], tolerance: Decimal | None = None
+) -> Score:
     """Score what a reply commits to, given the spellings that are right."""
     from pytest_longctx.scoring.candidates import candidates
     from pytest_longctx.scoring.claims import claims
@@ -49,7 +52,7 @@ def read_answer(reply: Reply, reference: Reference, answers: Sequence[str]) -> S
         return scored(Outcome.WRONG, "", f"the reply {said} and gives no answer")
     if len(text) > 2 * _READ:
         text = f"{text[:_READ].rpartition(' ')[0]}\n\n{text[-_READ:].partition(' ')[2]}"
-    found = candidates(text, answers, reference.decoys, reference.question)
+    found = candidates(text, answers, reference.decoys, reference.question, tolerance)
     given = claims(text.lower(), found, tidy(reference.question).lower())
     roles = {each.role for each in given}
     values = list(dict.fromkeys(text[each.start : each.end] for each in given))

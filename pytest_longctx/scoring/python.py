@@ -1,0 +1,82 @@
+"""The `python` scorer: the user's own function decides."""
+
+import inspect
+from collections.abc import Callable
+from numbers import Real
+from typing import Annotated, Any, ClassVar
+
+from pydantic import ValidationInfo, WithJsonSchema, field_serializer, field_validator
+
+from pytest_longctx.core.chat import Reply
+from pytest_longctx.core.digest import digest
+from pytest_longctx.core.errors import LongctxError
+from pytest_longctx.core.score import Outcome, Reference, Score
+from pytest_longctx.core.spec import Origin, typed
+from pytest_longctx.scoring.base import Scorer, clip, scored
+from pytest_longctx.scoring.functions import load_function
+
+
+class Python(Scorer):
+    """A function of the reply's text and the answer returns True, a credit of 1, or a Score."""
+
+    shorthand: ClassVar[str] = "function"
+
+    function: Annotated[Callable[[str, Any], Any], WithJsonSchema({"type": "string"})]
+    """MODULE:FUNCTION, in the suite's folder, the project root or an installed package."""
+
+    @field_validator("function", mode="before")
+    @classmethod
+    def _load(cls, value: Any, info: ValidationInfo) -> Any:
+        if isinstance(value, str):
+            origin = Origin.of(info)
+            try:
+                return load_function(value, [origin.folder, origin.root])
+            except LongctxError as error:
+                raise ValueError(str(error)) from None
+        return value
+
+    @field_validator("function")
+    @classmethod
+    def _check_signature(cls, function: Callable[..., Any]) -> Callable[..., Any]:
+        if inspect.iscoroutinefunction(function):
+            raise ValueError(f"`{_name(function)}` is async; write a plain function")
+        try:
+            inspect.signature(function).bind("reply", "answer")
+        except TypeError:
+            raise ValueError(
+                f"`{_name(function)}` must take two arguments, (reply, answer)"
+            ) from None
+        return function
+
+    @field_serializer("function")
+    def _fingerprint(self, function: Callable[..., Any]) -> str:
+        """Editing the function changes the rule; moving the project does not."""
+        try:
+            source = inspect.getsource(function)
+        except (OSError, TypeError):
+            source = ""
+        return f"{_name(function)}:{digest(source.split())}"
+
+    def score(self, reply: Reply, reference: Reference) -> Score:
+        name = f"`{_name(self.function)}`"
+        # One answer stays text as typed, so that `007` and `7` are not of different types.
+        answer = reference.answer
+        answer = str(answer) if isinstance(answer, str) else typed(answer)
+        try:
+            result = self.function(reply.text, answer)
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:  # pytest.fail and sys.exit raise no Exception
+            return scored(Outcome.ERROR, "", f"{name} raised {type(error).__name__}: {error}")
+        if isinstance(result, Score):
+            credit = result.value or 0.0
+            return scored(result.outcome, result.extracted, result.reason, credit, result.metrics)
+        if isinstance(result, Real) and 0 <= (credit := float(result)) <= 1:
+            outcome = Outcome.CORRECT if credit == 1 else Outcome.WRONG
+            return scored(outcome, reply.text, f"{name} returned {result}", credit)
+        expected = "expected True, False, a number from 0 to 1, or a Score"
+        return scored(Outcome.ERROR, "", f"{name} returned {clip(repr(result))}; {expected}")
+
+
+def _name(function: Callable[..., Any]) -> str:
+    return str(getattr(function, "__name__", type(function).__name__))
