@@ -1,0 +1,114 @@
+"""Anthropic's Messages protocol."""
+
+from typing import ClassVar
+
+from pytest_longctx.core.chat import Request
+from pytest_longctx.providers.draft import Draft, Finish
+from pytest_longctx.providers.endpoint import ANTHROPIC
+from pytest_longctx.providers.failures import Complaint
+from pytest_longctx.providers.remote import Json, Remote
+from pytest_longctx.providers.turns import calls_in, functions, opening_instructions, text_parts
+
+_FINISHES: dict[str, Finish] = {
+    "max_tokens": "length",
+    "model_context_window_exceeded": "length",
+    "refusal": "refusal",
+}
+
+
+class Anthropic(Remote):
+    vendor = ANTHROPIC
+    path = "/v1/messages"
+    headers: ClassVar[dict[str, str]] = {"anthropic-version": "2026-10-21"}
+    optional = ("temperature", "cache_control")
+
+    def defaults(self) -> Json:
+        return self.sampling()
+
+    def body(self, request: Request, limit: int) -> Json:
+        blocks = [self._blocks(request, index) for index in range(len(request.messages))]
+        start = opening_instructions(request.messages)
+        turns: list[Json] = []
+        for message, content in zip(request.messages[start:], blocks[start:], strict=True):
+            role = "assistant" if message["role"] == "assistant" else "user"
+            if turns and turns[-1]["role"] == role:  # results of parallel calls share one turn
+                turns[-1]["content"] += content
+            elif content:
+                turns.append({"role": role, "content": content})
+        body: Json = {"messages": turns, "max_tokens": limit}
+        if system := [block for content in blocks[:start] for block in content]:
+            body["system"] = system
+        if request.tools:
+            body["tools"] = functions(request, "input_schema")
+        if request.schema is not None:
+            body["output_config"] = {"format": {"type": "json_schema", "schema": request.schema}}
+        return body
+
+    def read(self, event: Json, draft: Draft) -> None:
+        match event.get("type"):
+            case "error":
+                raise Complaint(event)
+            case "message":
+                _read_message(event, draft)
+                _end(draft)
+            case "message_start":
+                _read_message(event["message"], draft)
+            case "content_block_start":
+                _read_block(event["index"], event["content_block"], draft)
+            case "content_block_delta":
+                delta = event["delta"]
+                draft.write(delta.get("text"))
+                draft.pass_over(delta.get("thinking"))
+                draft.argue(event["index"], delta.get("partial_json"))
+            case "message_delta":
+                _read_message({**event["delta"], "usage": event.get("usage")}, draft)
+            case "message_stop":
+                _end(draft)
+
+    def _blocks(self, request: Request, index: int) -> list[Json]:
+        message = request.messages[index]
+        # Other servers of this protocol cache unasked, and may not join parts seamlessly.
+        shared = request.prefix and request.prefix[0] == index and "claude" in self.model
+        mark = self.kept(cache_control={"type": "ephemeral"}) if shared else {}
+        if message["role"] == "tool":
+            result = {"tool_use_id": message["tool_call_id"], "content": message["content"] or ""}
+            return [{"type": "tool_result", **result, **mark}]
+        return text_parts(request, index, "text", mark) + [
+            {"type": "tool_use", "id": identity, "name": name, "input": arguments}
+            for identity, name, arguments in calls_in(message)
+        ]
+
+
+def _read_message(message: Json, draft: Draft) -> None:
+    draft.model = message.get("model") or draft.model
+    for index, block in enumerate(message.get("content") or ()):
+        _read_block(index, block, draft)
+    # Usage is cumulative, and a later event may leave out what has not changed.
+    news = {**(message.get("usage") or {}), "stop_reason": message.get("stop_reason")}
+    draft.state.update((name, value) for name, value in news.items() if value is not None)
+
+
+def _read_block(index: int, block: Json, draft: Draft) -> None:
+    if block["type"] == "text":
+        draft.write(block.get("text"))
+    elif block["type"] == "tool_use":
+        draft.call(index, block["name"], block.get("input"))
+    elif block["type"] in ("thinking", "redacted_thinking"):
+        draft.think(block.get("thinking"))
+
+
+def _end(draft: Draft) -> None:
+    seen = draft.state
+    reason = seen.get("stop_reason")
+    if reason in (None, "pause_turn"):
+        raise Complaint(f"the model did not finish its turn ({reason or 'no stop reason'})")
+    read, written = seen.get("cache_read_input_tokens"), seen.get("cache_creation_input_tokens")
+    fresh = seen.get("input_tokens")
+    draft.count(
+        input_tokens=None if fresh is None else fresh + (read or 0) + (written or 0),
+        cached_tokens=read,
+        cache_write_tokens=written,
+        output_tokens=seen.get("output_tokens"),
+        reasoning_tokens=seen.get("output_tokens_details", {}).get("thinking_tokens"),
+    )
+    draft.end(_FINISHES.get(reason, "stop"))

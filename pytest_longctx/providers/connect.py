@@ -1,0 +1,57 @@
+"""From a model's name to its provider."""
+
+from inspect import signature
+from pathlib import Path
+
+from pytest_longctx.core.errors import LongctxError, suggest
+from pytest_longctx.core.registry import Registry
+from pytest_longctx.providers.base import Provider
+from pytest_longctx.providers.profile import Profile, Target, parse_profile, profile_tables
+
+
+def connect(name: str, *, root: Path, registry: Registry, base_url: str | None = None) -> Provider:
+    """Make the provider for `PROVIDER:MODEL` or a profile's name. Sends nothing, needs no key."""
+    profile = _profile(name.strip(), root, registry)
+    if base_url:
+        profile = _moved(profile, base_url)
+    scheme, _, model = profile.model.partition(":")
+    factory = registry.find("provider", scheme.strip())
+    target = Target(model.strip(), profile, root)
+    try:
+        signature(factory).bind(target)
+    except TypeError:
+        raise LongctxError(
+            f"provider `{scheme}` must take one argument, the target: `def __init__(self, target)`"
+        ) from None
+    provider = factory(target)
+    if not isinstance(provider, Provider):
+        raise LongctxError(f"provider `{scheme}` gave a {type(provider).__name__}, not a Provider")
+    for fact in ("window", "requests_per_minute", "tokens_per_minute"):
+        if value := getattr(profile, fact):
+            setattr(provider, fact, value)
+    if profile.prices:
+        provider.price = profile.prices.cost  # type: ignore[method-assign]
+    return provider
+
+
+def _profile(name: str, root: Path, registry: Registry) -> Profile:
+    if ":" in name:
+        return Profile.model_construct(model=name)
+    tables = profile_tables(root)
+    if name in tables:
+        return parse_profile(name, tables[name], root)
+    if name in registry.provider:
+        return Profile.model_construct(model=name)
+    fix = f"write PROVIDER:MODEL, like `openai:{name}` or `sim:strong`"
+    if tables:
+        fix += f", or name a profile: {suggest(name, tables)}"
+    raise LongctxError(f"model `{name}` is not a profile in {root / 'pyproject.toml'}; {fix}")
+
+
+def _moved(profile: Profile, base_url: str) -> Profile:
+    """The profile at the command line's address, without credentials meant for another."""
+    if base_url.rstrip("/") == (profile.base_url or "").rstrip("/"):
+        return profile
+    return profile.model_copy(
+        update={"base_url": base_url, "api_key_env": "LONGCTX_API_KEY", "headers": {}}
+    )

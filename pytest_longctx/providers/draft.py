@@ -1,0 +1,107 @@
+"""A reply while its stream is being read."""
+
+import json
+import time
+from collections.abc import Callable
+from typing import Any, Literal
+
+from pytest_longctx.core.chat import Reply, ToolCall, Usage
+from pytest_longctx.providers.base import CallError
+
+MAX_REPLY_CHARACTERS = 2_000_000
+
+Finish = Literal["stop", "length", "refusal"]
+
+
+class Draft:
+    def __init__(self, alive: Callable[[], None]) -> None:
+        self.finish: Finish | None = None
+        """None until the protocol's own sign that the reply is whole."""
+        self.ended = False
+        """Whether nothing more can follow, not even usage."""
+        self.refused = False
+        self.reasoned = False
+        self.streamed = True
+        self.model: str | None = None
+        self.usage = Usage()
+        self.state: dict[Any, Any] = {}
+        """For a protocol to keep what later events refer to."""
+        self._alive = alive
+        self._text: list[str] = []
+        self._calls: dict[Any, tuple[str, list[str], str]] = {}
+        self._size = 0
+        self._started = time.perf_counter()
+        self._first_token: float | None = None
+
+    def write(self, text: str | None) -> None:
+        if text:
+            self._arrived(text)
+            self._text.append(text)
+
+    def think(self, text: str | None) -> None:
+        self.reasoned = True
+        if text:
+            self._arrived(text)
+
+    def pass_over(self, text: str | None) -> None:
+        """Take output that is no part of the answer."""
+        if text:
+            self._arrived(text)
+
+    def call(self, key: Any, name: str | None, arguments: Any = None) -> None:
+        """Begin a tool call, with the arguments that hold unless some are streamed."""
+        self._arrived(name or "")
+        if not isinstance(arguments, str):
+            arguments = json.dumps(arguments or {}, ensure_ascii=False)
+        self._arrived(arguments)
+        self._calls[key] = (name or "", [], arguments or "{}")
+
+    def argue(self, key: Any, arguments: str | None) -> None:
+        """Add to the arguments of a call that has begun."""
+        if arguments and key in self._calls:
+            self._arrived(arguments)
+            self._calls[key][1].append(arguments)
+
+    def count(self, **counts: Any) -> None:
+        """Take the server's counts. None leaves an earlier count as it is."""
+        known = {name: getattr(self.usage, name) for name in counts}
+        for name, count in counts.items():
+            if type(count) is int and count >= (1 if name == "input_tokens" else 0):
+                known[name] = count  # an input of 0 tokens is a server's way of not counting
+        self.usage = Usage(**known)
+
+    def end(self, finish: Finish) -> None:
+        self.finish, self.ended = finish, True
+
+    def reply(self, limit: int, hide: Callable[[str], str]) -> Reply:
+        """The finished reply to a request that allowed `limit` tokens of output."""
+        assert self.finish
+        finish = "refusal" if self.refused else self.finish
+        if finish == "stop" and (self.usage.output_tokens or 0) == limit:
+            finish = "length"  # several servers call a reply that they cut complete
+        calls = (
+            ToolCall(hide(name), hide("".join(parts) or whole))
+            for name, parts, whole in self._calls.values()
+        )
+        return Reply(
+            hide("".join(self._text)),
+            tuple(calls),
+            finish,
+            self.usage,
+            hide(self.model) if isinstance(self.model, str) else None,
+            self._first_token if self.streamed else None,
+            time.perf_counter() - self._started,
+        )
+
+    def _arrived(self, text: str) -> None:
+        if not isinstance(text, str):
+            raise TypeError(f"expected text, found {type(text).__name__}")
+        if self._first_token is None:
+            self._first_token = time.perf_counter() - self._started
+        self._size += len(text)
+        if self._size > MAX_REPLY_CHARACTERS:
+            raise CallError(
+                f"the reply is over {MAX_REPLY_CHARACTERS:,} characters; "
+                "check that the server honours the output limit"
+            )
+        self._alive()

@@ -1,0 +1,177 @@
+"""Where requests go, and which credentials may go with them."""
+
+import os
+import re
+from base64 import b64encode
+from dataclasses import dataclass
+from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
+
+from pytest_longctx.core.errors import LongctxError
+from pytest_longctx.providers.base import FatalError
+from pytest_longctx.providers.profile import Profile
+from pytest_longctx.providers.secrets import Secrets, is_secret
+
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
+_OWN_KEY = "LONGCTX_API_KEY"
+
+
+@dataclass(frozen=True)
+class Vendor:
+    default_url: str
+    url_variable: str
+    key_variables: tuple[str, ...]
+    domain: str
+    """Hosts in it belong to the vendor."""
+    key_header: str = "authorization"
+
+    def url(self) -> str:
+        """The address in the vendor's own variable, or else its default."""
+        url = os.environ.get(self.url_variable, "").strip() or self.default_url
+        if self is OLLAMA and "://" not in url:  # its tools take a bare host
+            host, slash, path = url.partition("/")
+            port = "" if re.search(r":\d+$", host) else ":11434"
+            url = f"http://{'localhost' if host.startswith(':') else ''}{host}{port}{slash}{path}"
+        return url
+
+    def runs(self, url: SplitResult) -> bool:
+        return url.scheme == "https" and f".{url.hostname}".endswith(f".{self.domain}")
+
+    def trusts(self, url: SplitResult) -> bool:
+        """Whether this vendor's keys may be sent there."""
+        return self.runs(url) or _origin(url) == _origin(_parse(self.url(), self.url_variable))
+
+
+OPENAI = Vendor("https://api.openai.com/v1", "OPENAI_BASE_URL", ("OPENAI_API_KEY",), "openai.com")
+ANTHROPIC = Vendor(
+    "https://api.anthropic.com",
+    "ANTHROPIC_BASE_URL",
+    ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
+    "anthropic.com",
+    "x-api-key",
+)
+GOOGLE = Vendor(
+    "https://generativelanguage.googleapis.com",
+    "GOOGLE_GEMINI_BASE_URL",
+    ("GOOGLE_API_KEY", "GEMINI_API_KEY"),
+    "generativelanguage.googleapis.com",
+    "x-goog-api-key",
+)
+OLLAMA = Vendor("http://localhost:11434", "OLLAMA_HOST", ("OLLAMA_API_KEY",), "ollama.com")
+_OWNERS = {
+    variable: vendor
+    for vendor in (OPENAI, ANTHROPIC, GOOGLE, OLLAMA)
+    for variable in vendor.key_variables
+}
+
+
+class Endpoint:
+    """An address, and the headers for it. Only `headers` needs the key to be set."""
+
+    def __init__(self, vendor: Vendor, profile: Profile) -> None:
+        self._vendor = vendor
+        self._profile = profile
+        source = "the base URL" if profile.base_url else vendor.url_variable
+        self._url = _parse(profile.base_url or vendor.url(), source)
+        self.host = self._url.hostname or ""
+        self.secure = self._url.scheme == "https"
+        self.address = public_address(self._url).rstrip("/")
+        """Safe to show."""
+
+    def url(self, path: str) -> str:
+        """The address extended by as much of the path as it does not end with already."""
+        steps = path.split("/")
+        starts = ("/".join(steps[:count]) for count in range(len(steps), 0, -1))
+        given = next(start for start in starts if self.address.endswith(start))
+        query = f"?{self._url.query}" if self._url.query else ""
+        return f"{self.address}{path.removeprefix(given)}{query}"
+
+    def key_variables(self) -> list[str]:
+        """Where the key is looked for, in order."""
+        named = self._profile.api_key_env
+        if named and named != _OWN_KEY:
+            return [named]
+        vendors = self._vendor.key_variables if self._vendor.trusts(self._url) else ()
+        return [*([named] if named else []), *vendors]
+
+    def headers(self) -> dict[str, str]:
+        """The profile's headers and the key; raises when a credential is missing or misplaced."""
+        headers = {
+            name.lower(): _VARIABLE.sub(lambda found: self._required(found[1]), value).strip()
+            for name, value in self._profile.headers.items()
+        }
+        headers = self._authorization(has_own=any(map(is_secret, headers))) | headers
+        for name, value in headers.items():
+            if not re.fullmatch(r"[\w-]+", name, re.ASCII) or re.search(r"[^ -~]", value):
+                raise FatalError(
+                    f"header `{name}` may hold only printable ASCII on one line; "
+                    "look for a stray character in the key or in the profile's `headers`",
+                    billed=False,
+                )
+        return headers
+
+    def secrets(self) -> Secrets:
+        variables = [*self.key_variables(), *_VARIABLE.findall(str(self._profile.headers))]
+        named = [*self._profile.headers.items(), *parse_qsl(self._url.query)]
+        return Secrets(
+            [
+                *(os.environ.get(variable, "").strip() for variable in variables),
+                *(value.strip().split(" ")[-1] for name, value in named if is_secret(name)),
+                unquote(self._url.password or self._url.username or ""),
+                self._basic(),
+            ]
+        )
+
+    def _authorization(self, *, has_own: bool) -> dict[str, str]:
+        headers = {"authorization": f"Basic {self._basic()}"} if self._basic() else {}
+        variables = self.key_variables()
+        variable = next((name for name in variables if os.environ.get(name, "").strip()), None)
+        if variable is None:
+            named = self._profile.api_key_env not in (None, _OWN_KEY)
+            if named or (self._vendor.runs(self._url) and not has_own):
+                raise FatalError(
+                    f"no key for {self.address}; set {' or '.join(variables)}", billed=False
+                )
+            return headers
+        key = self._required(variable)
+        if self._vendor.key_header == "authorization" or variable.endswith("_AUTH_TOKEN"):
+            return {"authorization": f"Bearer {key}"}
+        return headers | {self._vendor.key_header: key}
+
+    def _required(self, variable: str) -> str:
+        owner = _OWNERS.get(variable)
+        if owner and not owner.trusts(self._url):
+            raise FatalError(
+                f"{variable} goes only to its vendor or to the address in {owner.url_variable}, "
+                f"not to {self.address}; keep that server's key in a variable of its own",
+                billed=False,
+            )
+        if not (value := os.environ.get(variable, "").strip()):
+            raise FatalError(f"the profile's headers need {variable}; set it", billed=False)
+        return value
+
+    def _basic(self) -> str:
+        if "@" not in self._url.netloc:
+            return ""
+        login = unquote(f"{self._url.username}:{self._url.password or ''}")
+        return b64encode(login.encode()).decode()
+
+
+def public_address(url: SplitResult) -> str:
+    """Without the login and the query, which may hold credentials."""
+    return f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}"
+
+
+def _parse(text: str, source: str) -> SplitResult:
+    try:
+        url = urlsplit(text.strip())
+        scheme, host, _ = _origin(url)
+        if scheme in ("http", "https") and host and not re.search(r"\s", url.geturl()):
+            return url
+    except ValueError:
+        pass
+    # The text is not shown: a malformed address can hide a password anywhere.
+    raise LongctxError(f"{source} is not an http(s) address; write it like http://HOST:PORT/v1")
+
+
+def _origin(url: SplitResult) -> tuple[str, str | None, int]:
+    return url.scheme, url.hostname, url.port or (443 if url.scheme == "https" else 80)

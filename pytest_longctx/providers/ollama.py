@@ -1,0 +1,89 @@
+"""Ollama's own protocol, which unlike its /v1 can set the window and forbid truncation."""
+
+from dataclasses import replace
+
+from pytest_longctx.core.chat import Message, Reply, Request
+from pytest_longctx.providers.base import Call
+from pytest_longctx.providers.draft import Draft
+from pytest_longctx.providers.endpoint import OLLAMA
+from pytest_longctx.providers.failures import Complaint
+from pytest_longctx.providers.remote import Json, Remote
+from pytest_longctx.providers.turns import calls_in, tool_names
+
+_MOST_TOKENS_PER_OURS = 3
+
+
+class Ollama(Remote):
+    vendor = OLLAMA
+    path = "/api/chat"
+    optional = ("temperature",)
+    _context = 4096
+    """The window to ask for when the profile gives none. It only grows: a change means a reload."""
+
+    def defaults(self) -> Json:
+        window = {"num_ctx": self.profile.window} if self.profile.window else {}
+        return {"truncate": False, "shift": False, "options": self.sampling() | window}
+
+    def body(self, request: Request, limit: int) -> Json:
+        names = tool_names(request.messages)
+        body: Json = {
+            "messages": [_message(message, names) for message in request.messages],
+            "options": {"num_predict": limit, "num_ctx": self.profile.window or self._context},
+        }
+        if request.tools:
+            body["tools"] = list(request.tools)
+        if request.schema is not None:
+            body["format"] = request.schema
+        return body
+
+    async def complete(self, request: Request, call: Call) -> Reply:
+        if self.profile.window:
+            reply = await super().complete(request, call)
+            return (
+                replace(reply, window=self.profile.window) if reply.finish == "overflow" else reply
+            )
+        limit = self.output_limit(request)
+        self._widen(request.tokens * 6 // 5 + limit)
+        while True:
+            context = self._context
+            reply = await super().complete(request, call)
+            # The model's tokenizer may count far more than ours: our guess is not its limit.
+            if reply.finish != "overflow" or context > request.tokens * _MOST_TOKENS_PER_OURS:
+                return reply
+            self._widen(context + 1)
+
+    def read(self, event: Json, draft: Draft) -> None:
+        if event.get("error"):
+            raise Complaint(event)
+        message = event.get("message") or {}
+        draft.model = event.get("model") or draft.model
+        if thought := message.get("thinking"):
+            draft.think(thought)
+        draft.write(message.get("content"))
+        for call in message.get("tool_calls") or ():
+            draft.call(object(), call["function"]["name"], call["function"].get("arguments"))
+        if event.get("done"):
+            if (reason := event.get("done_reason") or "stop") not in ("stop", "length"):
+                raise Complaint(f"the server stopped without an answer ({reason})")
+            draft.count(
+                input_tokens=event.get("prompt_eval_count"),
+                cached_tokens=event.get("prompt_eval_cached_count"),
+                output_tokens=event.get("eval_count"),
+            )
+            draft.end("length" if reason == "length" else "stop")
+
+    def _widen(self, tokens: int) -> None:
+        while self._context < tokens:
+            self._context *= 2
+
+
+def _message(message: Message, names: dict[str, str]) -> Json:
+    role = "system" if message["role"] == "developer" else message["role"]
+    turn: Json = {"role": role, "content": message.get("content") or ""}
+    if calls := calls_in(message):
+        turn["tool_calls"] = [
+            {"function": {"name": name, "arguments": arguments}} for _, name, arguments in calls
+        ]
+    if message.get("tool_call_id") in names:
+        turn["tool_name"] = names[message["tool_call_id"]]
+    return turn

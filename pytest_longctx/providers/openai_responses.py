@@ -1,0 +1,87 @@
+"""OpenAI's Responses protocol."""
+
+from pytest_longctx.core.chat import Request
+from pytest_longctx.providers.draft import Draft
+from pytest_longctx.providers.failures import Complaint
+from pytest_longctx.providers.openai_base import OpenAIBase, count, schema_format
+from pytest_longctx.providers.remote import Json
+from pytest_longctx.providers.turns import functions, text_parts
+
+_ENDS = ("response.completed", "response.incomplete", "response.failed")
+_LEAST_OUTPUT = 16  # the service rejects a smaller limit
+
+
+class OpenAIResponses(OpenAIBase):
+    path = "/responses"
+    optional = ("temperature", "store", "prompt_cache_options", "prompt_cache_breakpoint")
+
+    def defaults(self) -> Json:
+        return {**self.sampling(), **self.kept(store=False), **self.cache_options()}
+
+    def output_limit(self, request: Request) -> int:
+        return max(super().output_limit(request), _LEAST_OUTPUT)
+
+    def body(self, request: Request, limit: int) -> Json:
+        items = [item for at in range(len(request.messages)) for item in self._items(request, at)]
+        body: Json = {"input": items, "max_output_tokens": limit}
+        if request.tools:
+            # Unlike Chat, this protocol would otherwise make every parameter required.
+            body["tools"] = [
+                {"type": "function", **function, "strict": tool["function"].get("strict", False)}
+                for tool, function in zip(request.tools, functions(request), strict=True)
+            ]
+        if request.schema is not None:
+            body["text"] = {"format": {"type": "json_schema", **schema_format(request.schema)}}
+        return body
+
+    def read(self, event: Json, draft: Draft) -> None:
+        kind = event.get("type") or ""
+        if kind == "error" or event.get("error"):
+            raise Complaint(event)
+        if kind in _ENDS or event.get("object") == "response":
+            _read_response(event.get("response", event), draft)
+        elif kind.startswith("response.reasoning"):
+            draft.think(event.get("delta"))
+        elif kind.endswith(".delta"):
+            # The last event repeats it all, and says which text is the answer.
+            draft.pass_over(event.get("delta"))
+
+    def _items(self, request: Request, index: int) -> list[Json]:
+        message = request.messages[index]
+        role, content = message["role"], message.get("content") or ""
+        mark = self.cache_mark()
+        if mark and request.prefix and request.prefix[0] == index and role != "assistant":
+            content = text_parts(request, index, "input_text", mark) or content
+        if role == "tool":
+            call_id = message["tool_call_id"]
+            return [{"type": "function_call_output", "call_id": call_id, "output": content}]
+        calls = [
+            {"type": "function_call", "call_id": call["id"], **call["function"]}
+            for call in message.get("tool_calls") or ()
+        ]
+        said = [{"type": "message", "role": role, "content": content}]
+        return said + calls if content or not calls else calls
+
+
+def _read_response(response: Json, draft: Draft) -> None:
+    status = response.get("status") or "completed"
+    reason = (response.get("incomplete_details") or {}).get("reason")
+    if status != "completed" and reason not in ("max_output_tokens", "content_filter"):
+        raise Complaint(response.get("error") or f"the response is {status} ({reason})")
+    draft.model = response.get("model")
+    count(draft, response.get("usage") or {}, "input", "output")
+    items = response["output"]
+    messages = [item for item in items if item["type"] == "message"]
+    answers = [item for item in messages if item.get("phase") != "commentary"]
+    for at, answer in enumerate(answers):
+        draft.write("\n" if at else "")
+        for part in answer.get("content") or ():
+            draft.refused |= part["type"] == "refusal"
+            draft.write(part.get("text") or part.get("refusal"))
+    for at, item in enumerate(items):
+        if item["type"] == "function_call":
+            draft.call(at, item["name"], item.get("arguments"))
+        elif item["type"] == "reasoning":
+            draft.think(None)
+    draft.refused |= reason == "content_filter"
+    draft.end("stop" if status == "completed" else "length")

@@ -1,0 +1,165 @@
+"""A user's own function as the model: a gateway, an agent or a retrieval pipeline."""
+
+import asyncio
+import inspect
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from concurrent.futures import Future
+from copy import deepcopy
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from pytest_longctx.core.chat import Message, Reply, Request
+from pytest_longctx.core.errors import LongctxError, suggest
+from pytest_longctx.providers.base import Call, CallError, FatalError, Provider
+from pytest_longctx.providers.draft import MAX_REPLY_CHARACTERS
+from pytest_longctx.providers.failures import brief
+from pytest_longctx.providers.loading import load_function
+from pytest_longctx.providers.profile import Target
+from pytest_longctx.providers.secrets import Secrets
+
+_PIPELINE = ("documents", "question", "ask")
+_OFFERED = ("messages", "tools", "schema", *_PIPELINE)
+
+
+class PythonFunction(Provider):
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        self._name = f"python:{target.name}"
+
+    @cached_property
+    def reads_whole_prompt(self) -> bool:  # type: ignore[override]
+        return not set(self._parameters.values()) & set(_PIPELINE)
+
+    def check(self) -> None:
+        _ = self._parameters
+
+    async def complete(self, request: Request, call: Call) -> Reply:
+        offered = _offer(request)
+        wanted = self._parameters.items()
+        started = time.perf_counter()
+
+        def run(ask: object) -> Any:
+            values = {
+                name: ask if what == "ask" else deepcopy(offered[what]) for name, what in wanted
+            }
+            given = [values.pop(name) for name in self._positional_only if name in values]
+            return self._function(*given, **values)
+
+        try:
+            if any(
+                map(inspect.iscoroutinefunction, (self._function, type(self._function).__call__))
+            ):
+                result = run(call.ask)
+            else:
+                result, failure = await _in_thread(run, call)
+                if failure:
+                    raise failure
+            if inspect.isawaitable(result):
+                result = await result
+        except (LongctxError, asyncio.CancelledError, GeneratorExit):
+            raise
+        except BaseException as error:  # sys.exit() and pytest.fail() must not end the engine
+            raise CallError(f"{self._name} raised {_describe(error)}") from error
+        return self._reply(result, time.perf_counter() - started)
+
+    def _reply(self, result: object, seconds: float) -> Reply:
+        reply = Reply(result) if isinstance(result, str) else result
+        if not (isinstance(reply, Reply) and isinstance(reply.text, str)):
+            found = type(reply.text if isinstance(reply, Reply) else reply).__name__
+            raise CallError(f"{self._name} returned {found}; return text or a Reply")
+        if len(reply.text) > MAX_REPLY_CHARACTERS:
+            limit = f"{MAX_REPLY_CHARACTERS:,} characters"
+            raise CallError(f"{self._name} returned over {limit}; return only the answer")
+        # A pipeline that passes on its reader's reply took longer than the reader did.
+        return replace(reply, seconds=seconds)
+
+    @cached_property
+    def _function(self) -> Callable[..., Any]:
+        try:
+            return load_function(self._target.name, self._target.root)
+        except LongctxError as error:
+            raise FatalError(f"{self._name}: {error}", billed=False) from None
+        except (Exception, SystemExit) as error:
+            problem = f"{self._name} cannot be imported: {_describe(error)}"
+            raise FatalError(problem, billed=False) from error
+
+    @cached_property
+    def _positional_only(self) -> list[str]:
+        parameters = inspect.signature(self._function).parameters.values()
+        return [each.name for each in parameters if each.kind is each.POSITIONAL_ONLY]
+
+    @cached_property
+    def _parameters(self) -> dict[str, str]:
+        """What to pass for each parameter. The first gets the messages, whatever its name."""
+        found: dict[str, str] = {}
+        for at, each in enumerate(inspect.signature(self._function).parameters.values()):
+            if each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD):
+                continue
+            if each.name in _OFFERED or at == 0:
+                found[each.name] = each.name if each.name in _OFFERED else "messages"
+            elif each.default is each.empty:
+                problem = f"cannot be given `{each.name}`; {suggest(each.name, _OFFERED)}"
+                raise FatalError(f"{self._name} {problem}", billed=False)
+        if not set(found.values()) & {"messages", "documents", "question"}:
+            raise FatalError(f"{self._name} takes no prompt; add `messages`", billed=False)
+        return found
+
+
+def _offer(request: Request) -> dict[str, Any]:
+    """A conversation has no separate material: its last message is the question about the rest."""
+    *history, last = (message.get("content") or "" for message in request.messages)
+    return {
+        "messages": list(request.messages),
+        "tools": list(request.tools),
+        "schema": request.schema,
+        "documents": "\n\n".join(history) if request.documents is None else request.documents,
+        "question": last if request.question is None else request.question,
+    }
+
+
+async def _in_thread(run: Callable[[object], Any], call: Call) -> tuple[Any, BaseException | None]:
+    """Run blocking code, and give its result or what it raised.
+
+    The thread is a daemon of its own: a pool would cap concurrency and hold up Ctrl-C.
+    """
+    loop = asyncio.get_running_loop()
+    outcome: Future[tuple[Any, BaseException | None]] = Future()
+    asked: list[Future[Reply]] = []
+    abandoned = threading.Event()
+
+    async def relay(model: str, messages: list[Message]) -> Reply:
+        if abandoned.is_set():
+            raise asyncio.CancelledError
+        return await call.ask(model, messages)
+
+    def ask(model: str, messages: list[Message]) -> Reply:
+        asked.append(future := asyncio.run_coroutine_threadsafe(relay(model, messages), loop))
+        return future.result()
+
+    def work() -> None:
+        try:
+            outcome.set_result((run(ask), None))
+        except BaseException as error:
+            outcome.set_result((None, error))
+
+    outcome.set_running_or_notify_cancel()
+    threading.Thread(target=work, daemon=True).start()
+    try:
+        return await asyncio.wrap_future(outcome)
+    finally:
+        # The thread cannot be stopped, but it can be kept from spending more.
+        abandoned.set()
+        for future in asked:
+            future.cancel()
+
+
+def _describe(error: BaseException) -> str:
+    """The exception and the line that raised it, without any key from the environment."""
+    text = Secrets.in_environment().hide(str(error))
+    frames = traceback.extract_tb(error.__traceback__)
+    where = f" ({frames[-1].filename}:{frames[-1].lineno})" if frames else ""
+    return f"{type(error).__name__}: {brief(text)}".removesuffix(": ") + where

@@ -1,0 +1,201 @@
+"""What all HTTP protocols share: defaults that adapt to the server, the output limit, errors."""
+
+import re
+from abc import abstractmethod
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from pytest_longctx.core.chat import Reply, Request, Usage
+from pytest_longctx.core.errors import LongctxError, suggest
+from pytest_longctx.providers.base import Call, CallError, FatalError, Provider, TransientError
+from pytest_longctx.providers.catalog import Listing, find_listing
+from pytest_longctx.providers.draft import Draft
+from pytest_longctx.providers.endpoint import Endpoint, Vendor
+from pytest_longctx.providers.failures import Complaint, brief
+from pytest_longctx.providers.profile import Target
+from pytest_longctx.providers.secrets import masked
+
+if TYPE_CHECKING:
+    from pytest_longctx.providers.wire import Wire
+
+Json = dict[str, Any]
+
+REASONING_TOKENS = 16_000
+# These reason unasked, and reject or ignore a temperature.
+_FLAGSHIP = re.compile(r"(^|[/.])(o\d\b|gpt-([5-9]|[12]\d)|claude-|gemini-|deepseek-(v[4-9]|fl))")
+_LIMIT_FIELD = r"max_(completion_|output_|new_)?tokens"
+
+
+class Remote(Provider):
+    """A subclass writes one protocol's request and reads its events."""
+
+    vendor: ClassVar[Vendor]
+    headers: ClassVar[dict[str, str]] = {}
+    optional: ClassVar[tuple[str, ...]]
+    """Fields that are sent unasked, and given up when the server or the profile says so."""
+
+    def __init__(self, target: Target) -> None:
+        self.profile = target.profile
+        if not target.name:
+            scheme = self.profile.model.partition(":")[0]
+            raise LongctxError(f"`{self.profile.model}` names no model; write `{scheme}:MODEL`")
+        for name in self.profile.omit:
+            if name not in self.optional:
+                fix = suggest(name, self.optional)
+                raise LongctxError(f"`omit`: {self.profile.model} has no default `{name}`; {fix}")
+        self.model = target.name
+        self.endpoint = Endpoint(self.vendor, self.profile)
+        self.dropped = set(self.profile.omit)
+        self._flagship = bool(_FLAGSHIP.search(self.model.lower()))
+        self._room = self.profile.reasoning_tokens
+        """Output tokens for reasoning; None until the model is known to reason."""
+        if self._room is None and self._flagship:
+            self._room = REASONING_TOKENS
+
+    @property
+    @abstractmethod
+    def path(self) -> str:
+        """What follows the base URL."""
+
+    @abstractmethod
+    def defaults(self) -> Json:
+        """The fields that are the same in every request."""
+
+    @abstractmethod
+    def body(self, request: Request, limit: int) -> Json:
+        """The fields that depend on the request."""
+
+    @abstractmethod
+    def read(self, event: Json, draft: Draft) -> None:
+        """Take one event, or a whole response from a server that does not stream."""
+
+    def kept(self, **fields: Any) -> Json:
+        """Those of the optional fields that have not been given up."""
+        return {name: value for name, value in fields.items() if name not in self.dropped}
+
+    def sampling(self) -> Json:
+        return {} if self._flagship else self.kept(temperature=0)
+
+    def settings(self) -> Json:
+        fields = _merged(self.defaults(), self.profile.extra)
+        for plumbing in ("stream_options", "store", "prompt_cache_options"):
+            fields.pop(plumbing, None)
+        if self._room:
+            fields["reasoning_tokens"] = self._room
+        if self.profile.headers:
+            fields["headers"] = sorted(name.lower() for name in self.profile.headers)
+        return dict(masked(fields))
+
+    def output_limit(self, request: Request) -> int:
+        if request.max_output_tokens:
+            return request.max_output_tokens
+        room = self._room or 0
+        if room and self.window:
+            room = min(room, max(self.window - request.tokens - request.answer_tokens, 0))
+        return request.answer_tokens + room
+
+    @cached_property
+    def window(self) -> int | None:  # type: ignore[override]
+        return self._listing.model.context_window if self._listing else None
+
+    def price(self, usage: Usage) -> float | None:
+        return self._listing.cost(usage) if self._listing else None
+
+    def check(self) -> None:
+        self.endpoint.headers()
+
+    async def complete(self, request: Request, call: Call) -> Reply:
+        least = request.max_output_tokens or request.answer_tokens
+        limit = self.output_limit(request)
+        reply = await self._send(request, limit, call)
+        # Some servers count the output limit against the window. Room that we added for
+        # reasoning must not pass for the model's overflow, and a refusal costs nothing.
+        while reply.finish == "overflow" and limit > least:
+            if reply.window and reply.usage.input_tokens:
+                left = reply.window - reply.usage.input_tokens
+                if left < least:
+                    break
+            else:
+                left = min((reply.window or 0) - request.tokens, limit) // 2
+            limit = left if least < left < limit else least
+            reply = await self._send(request, limit, call)
+        return reply
+
+    async def aclose(self) -> None:
+        if wire := self.__dict__.pop("_wire", None):
+            await wire.aclose()
+
+    @cached_property
+    def _listing(self) -> Listing | None:
+        return find_listing(self.endpoint.address, self.model, self.profile.extra)
+
+    @cached_property
+    def _wire(self) -> "Wire":
+        from pytest_longctx.providers.wire import Wire
+
+        return Wire(self.endpoint, self.path, self.headers)
+
+    async def _send(self, request: Request, limit: int, call: Call) -> Reply:
+        fields = _merged(self.defaults(), self.body(request, limit))
+        body = _merged({"model": self.model, "stream": True, **fields}, self.profile.extra)
+        in_use = [name for name in self.optional if name not in self.dropped]
+        roomy = not request.max_output_tokens and limit > request.answer_tokens
+        room_known = self._room is not None
+        wire, secrets = self._wire, self.endpoint.secrets()
+        draft = Draft(call.alive)
+        try:
+            await wire.exchange(body, draft, self.read)
+        except Complaint as complaint:
+            if reply := complaint.reply():
+                return replace(reply, text=brief(secrets.hide(reply.text)))
+            raise self._error(complaint, in_use, roomy) from None
+        reply = draft.reply(limit, secrets.hide_in_answer)
+        if not room_known and (draft.reasoned or _shows_reasoning(reply)):
+            self._room = REASONING_TOKENS if self._room is None else self._room
+            if reply.finish == "length" and self.output_limit(request) > limit:
+                message = f"{self.model} spent its output limit on reasoning, and now has room"
+                raise TransientError(message, retry_after=0)
+        return reply
+
+    def _error(self, complaint: Complaint, in_use: list[str], roomy: bool) -> CallError:
+        how = "failed in mid-reply" if complaint.status == 200 else f"answered {complaint.status}"
+        message = brief(self.endpoint.secrets().hide(complaint.message)).rstrip(".")
+        said = f"{self.endpoint.address} {how}: {message}"
+        variables = " or ".join(self.endpoint.key_variables())
+        key_fix = f"check the key in {variables}" if variables else "set the profile's api_key_env"
+        error = complaint.error(said, key_fix)
+        if complaint.status not in (400, 422) or type(error) is not CallError:
+            return error
+        named = [name for name in (*in_use, *self.profile.extra) if complaint.says(rf"\b{name}\b")]
+        ours = [name for name in named if name not in self.profile.extra]
+        if roomy and complaint.says(rf"{_LIMIT_FIELD}.{{0,80}}(too large|at most|less than| >|<=)"):
+            self._room = _allowed_room(complaint.message)
+        elif ours:
+            self.dropped.update(ours)
+        elif named:
+            return FatalError(f"{said}; mend `{named[0]}` in the profile's `extra`", billed=False)
+        else:
+            return error
+        return TransientError(said, billed=False, retry_after=0)
+
+
+def _allowed_room(message: str) -> int:
+    """Half the largest output that a server's refusal names, so that the answer fits beside it."""
+    numbers = (int(number) for number in re.findall(r"\b\d{3,6}\b", message[:1000]))
+    return max((number for number in numbers if number < REASONING_TOKENS), default=0) // 2
+
+
+def _shows_reasoning(reply: Reply) -> bool:
+    spent_unseen = reply.finish == "length" and not reply.text and not reply.tool_calls
+    tagged = reply.text.lstrip().startswith("<think") or "</think>" in reply.text
+    return spent_unseen or tagged or bool(reply.usage.reasoning_tokens)
+
+
+def _merged(base: Json, over: Json) -> Json:
+    both = {
+        name: _merged(base[name], value)
+        for name, value in over.items()
+        if isinstance(value, dict) and isinstance(base.get(name), dict)
+    }
+    return base | over | both

@@ -1,0 +1,188 @@
+"""One HTTP exchange: JSON out, a stream of JSON events in."""
+
+import asyncio
+import json
+import logging
+import os
+import ssl
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from contextlib import aclosing, suppress
+from typing import Any
+from urllib.parse import urljoin, urlsplit
+
+import httpx
+from httpx_sse import EventSource
+from pydantic_core import PydanticSerializationError, to_json
+
+from pytest_longctx.providers.base import CallError, FatalError, TransientError
+from pytest_longctx.providers.draft import Draft
+from pytest_longctx.providers.endpoint import Endpoint, public_address
+from pytest_longctx.providers.failures import Complaint
+
+MAX_RESPONSE_BYTES = 64_000_000
+_MAX_ERROR_BYTES = 100_000
+_CONNECT_SECONDS = 15
+_LINGER_SECONDS = 0.5
+_DONE = "[DONE]"
+
+
+class Wire:
+    """The connections to one address."""
+
+    def __init__(self, endpoint: Endpoint, path: str, headers: dict[str, str]) -> None:
+        self._address = endpoint.address
+        self._secrets = endpoint.secrets()
+        fixed = {"content-type": "application/json", "accept-encoding": "identity"}
+        try:
+            self._url = httpx.URL(endpoint.url(path))
+            self._client = httpx.AsyncClient(
+                headers=fixed | headers | endpoint.headers(),
+                verify=_certificates(endpoint.secure),
+                timeout=httpx.Timeout(None, connect=_CONNECT_SECONDS),
+                # The engine bounds what is in flight. Local servers drop idle sockets after 5 s.
+                limits=httpx.Limits(max_connections=None, keepalive_expiry=4),
+            )
+        except (OSError, ValueError, ImportError, httpx.InvalidURL) as error:
+            cause = type(error).__name__ if isinstance(error, ValueError) else error
+            raise FatalError(
+                f"cannot set up a connection to {self._address} ({cause}); "
+                "check the address, and variables such as HTTPS_PROXY and SSL_CERT_FILE",
+                billed=False,
+            ) from None
+        if self._url.query:  # httpx logs each address in full
+            logging.getLogger("httpx").addFilter(self._is_harmless)
+
+    async def exchange(self, body: Any, draft: Draft, read: Callable[[Any, Draft], None]) -> None:
+        """Send the body and have each event read into the draft, until that is whole."""
+        try:
+            async with self._client.stream("POST", self._url, content=_encode(body)) as response:
+                if not response.is_success:
+                    raise await self._complaint(response)
+                async with aclosing(_events(response, draft)) as events:
+                    await self._follow(events, draft, read)
+        except httpx.HTTPError as error:
+            if not (draft.ended or (draft.finish and draft.usage.input_tokens)):
+                raise self._broken(error) from None
+        if not draft.finish:
+            raise TransientError(f"the reply from {self._address} ended before it was complete")
+
+    async def aclose(self) -> None:
+        logging.getLogger("httpx").removeFilter(self._is_harmless)
+        await self._client.aclose()
+
+    async def _follow(
+        self, events: AsyncIterator[str | bytes], draft: Draft, read: Callable[[Any, Draft], None]
+    ) -> None:
+        async for data in events:
+            if data == _DONE:
+                draft.ended = True
+            else:
+                try:
+                    read(json.loads(data), draft)
+                except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
+                    raise TransientError(
+                        f"{self._address} sent something that is not of this protocol; "
+                        "check the provider's name and the base URL"
+                    ) from None
+            if draft.ended:
+                break
+        # Reading to the end keeps the connection, but a whole reply must not wait for that.
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_LINGER_SECONDS):
+                async for _ in events:
+                    pass
+
+    async def _complaint(self, response: httpx.Response) -> Complaint:
+        if response.has_redirect_location:
+            target = urlsplit(urljoin(self._address, response.headers["location"]))
+            return Complaint(f"moved to {public_address(target)}", response.status_code)
+        content = b""
+        async for chunk in response.aiter_bytes():
+            content += chunk
+            if len(content) > _MAX_ERROR_BYTES:
+                break
+        body: Any = content.decode(errors="replace") or response.reason_phrase
+        with suppress(ValueError, RecursionError):
+            body = json.loads(body)
+        return Complaint(body, response.status_code, response.headers)
+
+    def _broken(self, error: httpx.HTTPError) -> CallError:
+        cause = self._secrets.hide(str(error))[:200] or type(error).__name__
+        if "CERTIFICATE_VERIFY_FAILED" in cause:
+            return FatalError(
+                f"the certificate of {self._address} is not trusted ({cause}); "
+                "for a private authority, set SSL_CERT_FILE to its certificate",
+                billed=False,
+            )
+        if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError):
+            return TransientError(
+                f"cannot connect to {self._address} ({cause}); "
+                "check that the server is running, its address and any proxy",
+                billed=False,
+                unreachable=True,
+            )
+        return TransientError(f"the connection to {self._address} broke ({cause})")
+
+    def _is_harmless(self, record: logging.LogRecord) -> bool:
+        return self._url.query.decode() not in record.getMessage()
+
+
+def _certificates(secure: bool) -> ssl.SSLContext | bool:
+    if not secure:
+        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # trusts nobody, and so loads nothing
+    for variable in ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"):
+        if path := os.environ.get(variable):
+            return ssl.create_default_context(cafile=path)
+    return True
+
+
+def _encode(body: Any) -> bytes:
+    try:
+        return to_json(body)
+    except PydanticSerializationError as error:
+        raise CallError(f"the request cannot be sent as JSON: {error}", billed=False) from None
+
+
+class _Bounded(httpx.AsyncByteStream):
+    def __init__(self, stream: httpx.AsyncByteStream) -> None:
+        self._stream = stream
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        size = 0
+        async for chunk in self._stream:
+            size += len(chunk)
+            if size > MAX_RESPONSE_BYTES:
+                raise CallError(
+                    f"the response is over {MAX_RESPONSE_BYTES // 10**6} MB; "
+                    "check that the server honours the output limit"
+                )
+            yield chunk
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()
+
+
+async def _events(response: httpx.Response, draft: Draft) -> AsyncGenerator[str | bytes, None]:
+    """The JSON texts in a response: server-sent events, lines, or the body as a whole."""
+    assert isinstance(response.stream, httpx.AsyncByteStream)
+    response.stream = _Bounded(response.stream)
+    kind = response.headers.get("content-type", "").partition(";")[0]
+    if "text/event-stream" in kind:
+        async with aclosing(EventSource(response).aiter_sse()) as events:
+            async for event in events:
+                if data := event.data.strip():
+                    yield data
+    elif "ndjson" in kind:
+        line = bytearray()  # split as bytes: as text, U+2028 inside a string would end a line
+        async for chunk in response.aiter_bytes():
+            *ends, rest = chunk.split(b"\n")
+            for end in ends:
+                if whole := bytes(line + end).strip():
+                    yield whole
+                line.clear()
+            line += rest
+        if line.strip():
+            yield bytes(line)
+    else:
+        draft.streamed = False
+        yield await response.aread()
