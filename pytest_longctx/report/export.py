@@ -39,7 +39,7 @@ def write_jsonl(samples: Iterable[Row], file: TextIO) -> None:
 
 def write_csv(samples: Iterable[Row], file: TextIO) -> None:
     """Text that a spreadsheet would take for a formula gets a leading apostrophe."""
-    writer = csv.writer(file)
+    writer = csv.writer(file, lineterminator="\n")
     for index, row in enumerate(samples):
         if index == 0:
             writer.writerow(row)

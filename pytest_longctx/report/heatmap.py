@@ -18,6 +18,7 @@ LEGEND = {
     NOT_MEASURED: f"{NOT_MEASURED} not measured",
 }
 _LEVELS = (0.25, 0.5, 0.75, 0.95)
+_CHANGE_LEVELS = (0.005, 0.35, 0.7)
 
 
 @dataclass
@@ -65,6 +66,12 @@ def _row(cell: Cell) -> str:
 def level(accuracy: float) -> int:
     """The step of the colour scale, from 0 for the worst to 4."""
     return bisect_right(_LEVELS, accuracy)
+
+
+def change_level(change: float) -> int:
+    """The step of the colour scale for a difference, from -3 to 3."""
+    step = bisect_right(_CHANGE_LEVELS, abs(change))
+    return step if change > 0 else -step
 
 
 def reading(result: CellResult) -> tuple[str, str]:

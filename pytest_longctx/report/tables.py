@@ -12,6 +12,7 @@ from pytest_longctx.analysis.result import (
     Point,
     SuiteResult,
     Totals,
+    TrendPoint,
 )
 from pytest_longctx.core.units import format_usd, plural
 from pytest_longctx.report import wording
@@ -61,8 +62,17 @@ def kind_table(analysis: Analysis) -> Table:
     return _without_empty_columns(header, rows)
 
 
-def side_by_side(analyses: tuple[Analysis, ...]) -> Table:
-    """A column for each run: its headline figures, then every item."""
+def trend_table(trend: Sequence[TrendPoint]) -> Table:
+    rows = [
+        [f"#{number}", wording.moment(point.date), point.model, wording.pairs(point.labels)]
+        for number, point in enumerate(trend, 1)
+        if point.source == "baseline"
+    ]
+    return _without_empty_columns(["", "Accepted", "Model", "Labels"], rows)
+
+
+def headlines(analyses: tuple[Analysis, ...]) -> Table:
+    """A column for each run, without a header."""
     runs = [
         {
             "Verdict": wording.VERDICTS[analysis.verdict],
@@ -73,7 +83,12 @@ def side_by_side(analyses: tuple[Analysis, ...]) -> Table:
         }
         for analysis in analyses
     ]
-    rows = [[label, *(run[label] for run in runs)] for label in runs[0]]
+    return [[label, *(run[label] for run in runs)] for label in runs[0]]
+
+
+def side_by_side(analyses: tuple[Analysis, ...]) -> Table:
+    """A column for each run: its headline figures, then each item's accuracy and length."""
+    rows = headlines(analyses)
     for found in matched(analyses):
         name = next(entry.name for entry in found if entry)
         rows.append([name, *(_headline(entry.item) if entry else "not run" for entry in found)])

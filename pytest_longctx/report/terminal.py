@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from pytest_longctx.analysis.result import Analysis, CellResult, ItemResult
+from pytest_longctx.core.grid import Cell
 from pytest_longctx.report import tables, wording
 from pytest_longctx.report.entries import Entry, entries
 from pytest_longctx.report.heatmap import heatmaps, legend, level, reading
@@ -27,14 +28,11 @@ _LEVEL_COLORS = tuple(
 )
 
 
-def render(analysis: Analysis, *, color: bool, width: int) -> str:
-    return "\n\n".join(
-        "\n".join(block) for block in _Screen(color, width).report(analysis) if block
-    )
-
-
-def render_side_by_side(analyses: tuple[Analysis, ...]) -> str:
-    return "\n".join(_capped(table(tables.side_by_side(analyses)), 4 * MAX_ROWS, "item"))
+def render(*analyses: Analysis, color: bool, width: int) -> str:
+    """One run in full, or several side by side."""
+    screen = _Screen(color, width)
+    blocks = screen.side_by_side(analyses) if len(analyses) > 1 else screen.report(analyses[0])
+    return "\n\n".join("\n".join(block) for block in blocks if block)
 
 
 def _capped(lines: list[str], limit: int, noun: str) -> list[str]:
@@ -65,6 +63,10 @@ class _Screen:
         yield self.facts([("Run", analysis.info.id), *tables.run_facts(analysis)])
         yield self.verdict(analysis)
 
+    def side_by_side(self, analyses: tuple[Analysis, ...]) -> Iterator[list[str]]:
+        yield _capped(table(tables.side_by_side(analyses)), DETAIL_LINES, "item")
+        yield from map(self.verdict, analyses)
+
     def details(self, found: list[Entry], window: int | None) -> Iterator[list[str]]:
         shown: list[ItemResult] = []
         used = 0
@@ -84,7 +86,7 @@ class _Screen:
 
     def heatmaps(self, item: ItemResult) -> list[str]:
         """A grid for each variant, side by side where they fit and folded where one does not."""
-        results = {result.cell: result for result in item.cells}
+        figures: dict[Cell | None, str] = {each.cell: self.cell(each) for each in item.cells}
         bands: list[tables.Table] = []
         for heatmap in heatmaps(item):
             labels = [heatmap.variant, *heatmap.rows]
@@ -94,9 +96,7 @@ class _Screen:
                 part = slice(start, start + room)
                 grid = [[heatmap.variant, *(_boxed(name) for name in heatmap.columns[part])]]
                 for label, cells in heatmap.rows.items():
-                    grid.append(
-                        [label, *(self.cell(cell and results[cell]) for cell in cells[part])]
-                    )
+                    grid.append([label, *(figures.get(cell, "") for cell in cells[part])])
                 self.place(grid, bands)
         return [f"  {line}" for band in bands for line in table(band, "<>", gap="")]
 
@@ -113,9 +113,7 @@ class _Screen:
                 return
         bands.append(grid)
 
-    def cell(self, result: CellResult | None) -> str:
-        if result is None:
-            return ""
+    def cell(self, result: CellResult) -> str:
         figure, mark = reading(result)
         if result.accuracy:
             code = _LEVEL_COLORS[level(result.accuracy.value)]

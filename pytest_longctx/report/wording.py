@@ -10,10 +10,10 @@ from pytest_longctx.core.units import format_amount, plural
 SIMULATION = "a simulation, not a real model"
 VERDICTS = {"pass": "Passed", "fail": "Failed", "partial": "Partial", "error": "Error"}
 MEANINGS = {
-    "pass": "every check that decides was met",
-    "fail": "at least one check that decides was not met",
-    "partial": "too little was measured to pass",
-    "error": "no verdict on the model, because samples went unscored",
+    "pass": "Every check that decides was met.",
+    "fail": "At least one check that decides was not met.",
+    "partial": "Nothing failed, but too little was measured to pass.",
+    "error": "The run hit trouble, so it gives no verdict on the model.",
 }
 
 

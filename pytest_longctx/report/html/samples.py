@@ -1,0 +1,106 @@
+"""The replies behind each cell, as data for the page's script."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from pytest_longctx.analysis.result import CellResult, SampleResult
+from pytest_longctx.core.grid import Cell, Slot
+from pytest_longctx.report import wording
+from pytest_longctx.report.html.charts import Side
+from pytest_longctx.report.text import clip, printable
+
+MAX_TEXT = 2000
+MAX_SAMPLES = 10_000
+"""Past this many in the page, a cell keeps only `FEW`."""
+FEW = 3
+
+Data = dict[str, Any]
+
+
+class Samples:
+    def __init__(self) -> None:
+        self.cells: list[Data] = []
+        self._room = MAX_SAMPLES
+
+    def add(self, item: str, sides: list[Side], *, with_baseline: bool) -> dict[Cell, int]:
+        """Keep an item's cells, and give the index of each in `cells`."""
+        results: dict[Cell, list[tuple[Side, CellResult]]] = {}
+        for side in sides:
+            for result in side.item.cells:
+                results.setdefault(result.cell, []).append((side, result))
+        share = max(FEW, self._room // max(1, len(results)))
+        places = {}
+        for cell, found in results.items():
+            samples = _paired(found, with_baseline)
+            places[cell] = len(self.cells)
+            self._room -= min(share, len(samples))
+            self.cells.append(
+                {
+                    "title": printable(f"{item} · {cell.id}"),
+                    "runs": [_run(side, result) for side, result in found],
+                    "samples": [_sample(each, with_baseline) for each in samples[:share]],
+                    "more": len(samples[share:]),
+                }
+            )
+        return places
+
+
+def _paired(
+    found: list[tuple[Side, CellResult]], with_baseline: bool
+) -> list[list[tuple[Side, SampleResult]]]:
+    """Replies to the same question together: lost ones first, then other misses."""
+    same: dict[tuple[Slot, str, str], list[tuple[Side, SampleResult]]] = {}
+    for side, result in found:
+        for each in result.samples:
+            key = each.sample.slot, each.sample.question, each.sample.expected
+            same.setdefault(key, []).append((side, each))
+
+    def interest(replies: list[tuple[Side, SampleResult]]) -> tuple[bool, bool]:
+        hits = [bool(each.sample.score) for _, each in replies]
+        before = replies[0][1].before if with_baseline else None
+        return all(hits), not (any(hits) or (before and before.outcome == "correct"))
+
+    return sorted(same.values(), key=interest)
+
+
+def _run(side: Side, result: CellResult) -> Data:
+    info, accuracy = side.analysis.info, wording.with_interval(result.accuracy)
+    summary = accuracy or ("no sample scored" if result.unscored else "not measured")
+    commands = [wording.rerun_command(info, result.node_id)]
+    if result.samples:
+        commands.append(wording.show_command(info, result.node_id))
+    verdict = result.verdict.summary if result.verdict else ""
+    return {
+        "summary": printable(f"{side.name}: {summary}. {verdict}".strip()),
+        "commands": [printable(command) for command in commands],
+    }
+
+
+def _sample(replies: list[tuple[Side, SampleResult]], with_baseline: bool) -> Data:
+    first = replies[0][1].sample
+    slot = first.slot
+    parts = (slot.case, f"repeat {slot.repeat + 1}", "sent again" if slot.echo else "")
+    return {
+        "name": _text(", ".join(filter(None, parts))),
+        "question": _text(first.question),
+        "expected": _text(first.expected),
+        "excerpt": _text(first.excerpt),
+        "replies": list(_replies(replies, with_baseline)),
+    }
+
+
+def _replies(replies: list[tuple[Side, SampleResult]], with_baseline: bool) -> Iterator[Data]:
+    for side, result in replies:
+        if with_baseline and (before := result.before):
+            yield {"who": "Baseline", "outcome": before.outcome, "text": _text(before.reply)}
+        sample = result.sample
+        yield {
+            "who": "This run" if with_baseline else _text(side.name),
+            "outcome": sample.score.outcome,
+            "text": _text(wording.reply_text(sample.reply)) if sample.reply else None,
+            "reason": _text(sample.score.reason),
+        }
+
+
+def _text(text: str) -> str:
+    return printable(clip(text, MAX_TEXT))
