@@ -103,6 +103,8 @@ class ItemPlan:
     thresholds: Thresholds = field(default_factory=Thresholds)
     setup: dict[str, str] = field(default_factory=dict)
     """What is under test beside the model, by name: system prompt, tool descriptions, limit."""
+    asked: dict[str, str] = field(default_factory=dict)
+    """For a test function, whose cases differ from cell to cell: their digests by `CELL/CASE`."""
 
     def key(self, cell: Cell) -> CellKey:
         return CellKey(self.suite, self.id, cell.id)
@@ -114,7 +116,8 @@ class ItemPlan:
 
     def fingerprint(self, cell: Cell, case: Case) -> str:
         """Equal fingerprints and repeats are the same case, whose answers can be paired."""
-        return digest(self.material, cell.id, case.id, case.digest)
+        own = self.asked.get(f"{cell.id}/{case.id}", case.digest)
+        return digest(self.material, cell.id, case.id, own)
 
 
 @dataclass(frozen=True, slots=True)

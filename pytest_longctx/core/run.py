@@ -1,13 +1,14 @@
 """Everything that one run learned. Verdicts and reports are computed from this alone."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from pytest_longctx.core.chat import Reply
-from pytest_longctx.core.grid import CellKey, Slot, SuitePlan
+from pytest_longctx.core.grid import CellKey, ItemPlan, Slot, SuitePlan
 from pytest_longctx.core.score import Score
 
 GateMode = Literal["auto", "thresholds", "baseline"]
+Purpose = Literal["sample", "calibration", "judge", "pipeline"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,13 +38,15 @@ class Sample:
 class Charge:
     """One request that this run sent, whether or not it gave a sample."""
 
-    purpose: Literal["sample", "calibration", "judge", "pipeline"]
+    purpose: Purpose
     tokens: int
     """Input by our count."""
     reply: Reply | None = None
     """None for a failed attempt. A sample's charge keeps the usage and leaves out the text."""
     cost_usd: float | None = None
     prompt: str = ""
+    budget_usd: float | None = None
+    """What it took from a budget in dollars: its reservation, if it reported no usage."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +62,8 @@ class RunInfo:
     window: int | None = None
     """The advertised context window."""
     judge: str | None = None
+    tokenizer: str | None = None
+    """The one that the user chose for all items, if any."""
     labels: dict[str, str] = field(default_factory=dict)
     baseline: str | None = None
     """The name that the user asked for, if any."""
@@ -106,3 +111,9 @@ class Run:
 
     def add(self, sample: Sample) -> None:
         self.samples.setdefault(sample.slot.cell_key, {})[sample.slot] = sample
+
+    def put(self, item: ItemPlan) -> None:
+        """Add an item to its suite, in place of any with its id."""
+        suite = self.suites[item.suite]
+        items = {each.id: each for each in (*suite.items, item)}
+        self.suites[item.suite] = replace(suite, items=tuple(items.values()))

@@ -1,0 +1,105 @@
+"""A hard cap on what one run may send."""
+
+import asyncio
+import math
+import re
+from dataclasses import dataclass
+
+from pytest_longctx.core.errors import LongctxError
+from pytest_longctx.core.units import format_amount, format_usd, parse_tokens
+
+_DOLLARS = re.compile(r"\$ ?(\d+(?:\.\d+)?)|(\d+(?:\.\d+)?) ?(?:usd|\$)")
+
+
+class OverBudgetError(LongctxError):
+    """The cap leaves no room for this request."""
+
+
+@dataclass(frozen=True)
+class Cap:
+    """With both limits set, dollars hold where the price is known and tokens elsewhere."""
+
+    usd: float | None = None
+    tokens: int | None = None
+
+    @staticmethod
+    def parse(text: str | None) -> "Cap":
+        if text is None:
+            return Cap(usd=20, tokens=10_000_000)
+        text = text.strip().lower()
+        if text == "none":
+            return Cap()
+        if dollars := _DOLLARS.fullmatch(text):
+            return Cap(usd=float(dollars[1] or dollars[2]))
+        try:
+            return Cap(tokens=parse_tokens(text))
+        except ValueError:
+            raise ValueError(f"`{text}` is no budget; write it like 5usd, 2M or none") from None
+
+
+@dataclass(frozen=True)
+class Amount:
+    """What counts against the cap: one of the two is zero for any one request."""
+
+    usd: float = 0.0
+    tokens: int = 0
+
+    def __add__(self, other: "Amount") -> "Amount":
+        return Amount(self.usd + other.usd, self.tokens + other.tokens)
+
+
+class Budget:
+    def __init__(self, cap: Cap) -> None:
+        self.cap = cap
+        self.spent = Amount()
+        self._held: list[Amount] = []
+        self._settled = asyncio.Event()
+
+    def amount(self, tokens: int, usd: float | None) -> Amount:
+        """How a request of this size and price counts."""
+        if self.cap.usd is None:
+            return Amount(tokens=tokens)
+        if usd is not None:
+            return Amount(usd=usd)
+        if self.cap.tokens is None:
+            raise LongctxError(
+                "a budget in dollars needs a known price: give the model's prices in a profile, "
+                "or cap tokens, as in --longctx-budget=2M"
+            )
+        return Amount(tokens=tokens)
+
+    def excess(self, amount: Amount) -> str | None:
+        """Say how the amount would break the cap, with the flag that allows it."""
+        total, cap = self.spent + amount, self.cap
+        if cap.usd is not None and total.usd > cap.usd:
+            need, have = format_usd(total.usd), format_usd(cap.usd)
+            flag = f"{_with_headroom(total.usd):g}usd"
+        elif cap.tokens is not None and total.tokens > cap.tokens:
+            need, have = f"{format_amount(total.tokens)} input tokens", format_amount(cap.tokens)
+            flag = format_amount(_with_headroom(total.tokens))
+        else:
+            return None
+        return f"{need}, over the budget of {have}; allow it with --longctx-budget={flag}"
+
+    async def reserve(self, amount: Amount) -> None:
+        while self.excess(sum(self._held, amount)):
+            if self.excess(amount):
+                raise OverBudgetError(
+                    "the budget ran out before this request; "
+                    "finish the run with --longctx-resume and a larger --longctx-budget"
+                )
+            # Requests in flight usually cost less than they hold.
+            self._settled.clear()
+            await self._settled.wait()
+        self._held.append(amount)
+
+    def settle(self, reserved: Amount, used: Amount) -> None:
+        self._held.remove(reserved)
+        self.spent += used
+        self._settled.set()
+
+
+def _with_headroom(total: float) -> float:
+    """A fifth more, for retries, rounded up to two digits."""
+    step = 10.0 ** (math.floor(math.log10(total)) - 1)
+    return math.ceil(total * 1.2 / step) * step

@@ -1,0 +1,147 @@
+"""The record of a run, a JSON line for each thing as it happens."""
+
+import contextlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+from pydantic_core import to_json
+
+from pytest_longctx.core.errors import LongctxError
+from pytest_longctx.core.grid import CellKey, ItemPlan, SuitePlan
+from pytest_longctx.core.run import Charge, Run, RunInfo, Sample, StoredBaseline
+
+FORMAT = 1
+FILE_NAME = "journal.jsonl"
+
+
+@dataclass(frozen=True)
+class _End:
+    seconds: float | None
+    failures: list[str]
+    errors: list[str]
+
+
+@dataclass(frozen=True)
+class _Line:
+    """Any line of a journal. A later line replaces what an earlier one said of the same thing."""
+
+    format: int | None = None
+    run: RunInfo | None = None
+    suite: SuitePlan | None = None
+    baseline: StoredBaseline | None = None
+    item: ItemPlan | None = None
+    selected: list[CellKey] | None = None
+    dropped: CellKey | None = None
+    sample: Sample | None = None
+    charge: Charge | None = None
+    end: _End | None = None
+
+    def apply(self, run: Run) -> None:
+        if self.run:
+            run.info, run.seconds = self.run, None
+        if self.suite and self.baseline:
+            run.suites[self.suite.path] = self.suite
+            run.baselines[self.suite.path] = self.baseline
+        if self.item:
+            run.put(self.item)
+        run.selected.update(self.selected or ())
+        if self.dropped:
+            run.selected.discard(self.dropped)
+            run.samples.pop(self.dropped, None)
+        if self.sample:
+            run.add(self.sample)
+        if self.charge:
+            run.charges.append(self.charge)
+        if self.end:
+            run.seconds, run.failures = self.end.seconds, self.end.failures
+            run.errors = self.end.errors
+
+
+class Journal:
+    """Changes a run, and appends each change to a file at once."""
+
+    def __init__(self, run: Run, path: Path | None) -> None:
+        self.run = run
+        self.path = path
+        self.trouble: str | None = None
+        """Why lines could not be written, if that ever happened."""
+        self._unwritten = bytearray()
+        self._file = path.open("ab", buffering=0) if path else None
+        if self._file and self._file.tell():
+            self._unwritten += b"\n"  # The last line may be torn.
+        self.describe(run.info)
+
+    def describe(self, info: RunInfo) -> None:
+        self._write(format=FORMAT, run=info)
+
+    def suite(self, suite: SuitePlan, baseline: StoredBaseline) -> None:
+        self._write(suite=suite, baseline=baseline)
+
+    def item(self, item: ItemPlan) -> None:
+        self._write(item=item)
+
+    def select(self, cells: Iterable[CellKey]) -> None:
+        self._write(selected=list(cells))
+
+    def drop(self, cell: CellKey) -> None:
+        self._write(dropped=cell)
+
+    def sample(self, sample: Sample) -> None:
+        self._write(sample=sample)
+
+    def charge(self, charge: Charge) -> None:
+        self._write(charge=charge)
+
+    def close(self, seconds: float | None) -> None:
+        self._write(end=_End(seconds, self.run.failures, self.run.errors))
+        if self._file:
+            self._file.close()
+
+    def _write(self, **fields: object) -> None:
+        _Line(**fields).apply(self.run)  # type: ignore[arg-type]
+        if not self._file:
+            return
+        self._unwritten += to_json(fields) + b"\n"
+        try:
+            while self._unwritten:
+                del self._unwritten[: self._file.write(self._unwritten)]
+        except OSError as error:
+            self.trouble = (
+                f"cannot write {self.path}: {error.strerror}; "
+                "make room, then finish the run with --longctx-resume"
+            )
+
+
+def read_journal(lines: Iterable[bytes], name: str) -> Run:
+    """Read a run back, passing over torn lines."""
+    run = None
+    for text in lines:
+        with contextlib.suppress(ValidationError):
+            if text.startswith(b'{"format":') and _version().validate_json(text).format > FORMAT:
+                raise LongctxError(f"{name} is in a newer format; upgrade pytest-longctx")
+            line = _reader().validate_json(text)
+            if line.run and not run:
+                run = Run(line.run)
+            if run:
+                line.apply(run)
+    if not run:
+        raise LongctxError(f"{name} is not the journal of a run")
+    return run
+
+
+@dataclass(frozen=True)
+class _Version:
+    format: int
+
+
+@cache
+def _version() -> TypeAdapter[_Version]:
+    return TypeAdapter(_Version)
+
+
+@cache
+def _reader() -> TypeAdapter[_Line]:
+    return TypeAdapter(_Line)

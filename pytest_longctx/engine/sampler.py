@@ -1,0 +1,166 @@
+"""One slot to a scored, journalled sample."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from pytest_longctx.core.chat import Reply, Request
+from pytest_longctx.core.digest import canonical, digest
+from pytest_longctx.core.grid import Slot
+from pytest_longctx.core.run import Sample
+from pytest_longctx.core.score import Outcome, Score
+from pytest_longctx.core.tokenizer import Tokenizer
+from pytest_longctx.engine.asker import Asker, NotStoredError
+from pytest_longctx.engine.budget import OverBudgetError
+from pytest_longctx.engine.calibration import CUT_BELOW
+from pytest_longctx.engine.journal import Journal
+from pytest_longctx.engine.lanes import Lane, Lanes, Priority
+from pytest_longctx.providers.base import CallError
+from pytest_longctx.scoring.grade import grade, judge_requests
+from pytest_longctx.suite.item import Probe
+
+AWAITING_SCORE = Score(
+    Outcome.ERROR,
+    None,
+    reason="the run ended before this reply was scored; --longctx-resume scores it for free",
+)
+
+
+@dataclass(frozen=True)
+class Job:
+    slot: Slot
+    build: Callable[[], Probe]
+    """Called only once a lane is free, so that memory holds few prompts."""
+    tokenizer: Tokenizer
+    priority: Priority = (0, 0)
+    prefix: str | None = None
+    """Shared with other jobs, which wait until the first has put it in the server's cache."""
+
+
+class Sampler:
+    def __init__(self, asker: Asker, lanes: Lanes, journal: Journal) -> None:
+        self._asker = asker
+        self._lanes = lanes
+        self._journal = journal
+        self._prefixes: dict[str, tuple[Priority, asyncio.Event]] = {}
+
+    async def sample(self, job: Job) -> Sample:
+        sample, probe = await self._answer(job)
+        if sample.reply and sample.score is AWAITING_SCORE:
+            sample = replace(sample, score=await self._grade(sample, sample.reply, probe, job))
+        self._journal.sample(sample)
+        return sample
+
+    async def answer(self, job: Job) -> Sample:
+        """Get the reply and leave scoring to the caller, unless the outcome is already settled."""
+        sample, _ = await self._answer(job)
+        self._journal.sample(sample)
+        return sample
+
+    async def judge(
+        self, slot: Slot, requests: Sequence[Request], tokenizer: Tokenizer
+    ) -> list[Reply] | Score:
+        """The judge's replies, or the unscored result of failing to get them."""
+        try:
+            name = self._journal.run.info.judge
+            return await self._asker.judge(name, requests, tokenizer, digest(slot[1:]))
+        except (CallError, OverBudgetError, NotStoredError) as error:
+            return _unscored(error)
+
+    async def _answer(self, job: Job) -> tuple[Sample, Probe]:
+        priority, cached = await self._turn(job)
+        try:
+            async with Lane(self._lanes, priority) as lane:
+                probe = job.build()
+                request = probe.request if job.prefix else replace(probe.request, prefix=None)
+                sample = _unanswered(job.slot, probe)
+                gauge = self._asker.gauge(request, job.tokenizer)
+                try:
+                    sample = await self._asker.ask(
+                        sample, request, job.tokenizer, gauge, lane, cached.set
+                    )
+                except (CallError, OverBudgetError, NotStoredError) as error:
+                    return replace(sample, score=_unscored(error)), probe
+                finally:
+                    cached.set()
+                sample = _with_retrieval(sample, probe)
+                if not (gauge and _counted(sample) and sample.predicted_tokens is None):
+                    return _checked(sample), probe
+                if not gauge.done.is_set():
+                    self._journal.sample(sample)
+                await self._asker.calibrate(gauge, lane)
+        finally:
+            cached.set()
+        await gauge.done.wait()
+        predicted = gauge.scale.predict(request, job.tokenizer) if gauge.scale else None
+        return _checked(replace(sample, predicted_tokens=predicted)), probe
+
+    async def _turn(self, job: Job) -> tuple[Priority, asyncio.Event]:
+        """Followers take their leader's rank, so that they go before the cache forgets."""
+        if job.prefix in self._prefixes:
+            priority, cached = self._prefixes[job.prefix]
+            await cached.wait()
+            return priority, cached
+        turn = job.priority, asyncio.Event()
+        if job.prefix:
+            self._prefixes[job.prefix] = turn
+        return turn
+
+    async def _grade(self, sample: Sample, reply: Reply, probe: Probe, job: Job) -> Score:
+        judgements: list[Reply] | Score = []
+        if requests := judge_requests(probe.rule, reply, probe.reference, job.tokenizer):
+            self._journal.sample(sample)
+            judgements = await self.judge(job.slot, requests, job.tokenizer)
+        if isinstance(judgements, Score):
+            return judgements
+        return grade(probe.rule, reply, probe.reference, judgements)
+
+
+def expected_text(answer: object) -> str:
+    return answer if isinstance(answer, str) else canonical(answer)
+
+
+def _unanswered(slot: Slot, probe: Probe) -> Sample:
+    return Sample(
+        slot,
+        AWAITING_SCORE,
+        question=probe.reference.question or probe.request.question or "",
+        expected=expected_text(probe.reference.answer),
+        excerpt=probe.excerpt,
+        prompt=probe.request.digest(),
+        tokens=probe.request.tokens,
+        depths=probe.depths,
+        notes=probe.notes,
+    )
+
+
+def _unscored(error: Exception) -> Score:
+    outcome = Outcome.ERROR if isinstance(error, CallError) else Outcome.NOT_RUN
+    return Score(outcome, None, reason=str(error))
+
+
+def _counted(sample: Sample) -> int | None:
+    reply = sample.reply
+    return reply.usage.input_tokens if reply and reply.finish != "overflow" else None
+
+
+def _checked(sample: Sample) -> Sample:
+    counted, predicted = _counted(sample), sample.predicted_tokens
+    if not (counted and predicted and counted < CUT_BELOW * predicted):
+        return sample
+    reason = (
+        f"the server read {counted:,} tokens of a prompt that it should count as about "
+        f"{predicted:,}; raise its context window"
+    )
+    return replace(sample, score=Score(Outcome.INPUT_CUT, 0.0, reason=reason))
+
+
+def _with_retrieval(sample: Sample, probe: Probe) -> Sample:
+    """Turn the text that reached a pipeline's reader into how much of the needles did."""
+    reply = sample.reply
+    if not reply or reply.retrieved is None:
+        return sample
+    retrieved, metrics = "".join(reply.retrieved.split()), dict(reply.metrics)
+    if found := ["".join(needle.split()) in retrieved for needle in probe.needles]:
+        metrics["retrieval_hit"] = sum(found) / len(found)
+    return replace(sample, reply=replace(reply, retrieved=None, metrics=metrics))

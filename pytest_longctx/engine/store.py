@@ -1,0 +1,153 @@
+"""Where runs are kept: a folder each under `.longctx/runs`, or under a URL."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from pytest_longctx.core.errors import LongctxError, missing_extra
+from pytest_longctx.core.run import Run, RunInfo
+from pytest_longctx.engine.journal import FILE_NAME, read_journal
+
+HOME = ".longctx"
+
+
+def new_run_id(now: datetime) -> str:
+    """Ids sort by time, and differ between runs that start together."""
+    return f"{now.astimezone(UTC):%Y%m%d-%H%M%S-%f}"[:-3] + os.urandom(2).hex()
+
+
+def create_journal_path(root: Path, run_id: str) -> Path:
+    folder = root / HOME / "runs" / run_id
+    folder.mkdir(parents=True)
+    (root / HOME / ".gitignore").write_text("*\n")
+    return folder / FILE_NAME
+
+
+def project_root() -> Path:
+    """The nearest folder, from the current one up, that holds runs."""
+    here = Path.cwd()
+    return next((each for each in (here, *here.parents) if (each / HOME).is_dir()), here)
+
+
+def journal_paths(root: Path) -> list[Path]:
+    """Oldest first. A run that died within its first line has nothing to show."""
+
+    def has_begun(path: Path) -> bool:
+        with path.open("rb") as lines:
+            return lines.readline().endswith(b"\n")
+
+    return sorted(filter(has_begun, (root / HOME / "runs").glob(f"*/{FILE_NAME}")))
+
+
+def open_journal(path: Path) -> Run:
+    with path.open("rb") as lines:
+        return read_journal(lines, str(path))
+
+
+def started_as(path: Path) -> RunInfo:
+    """How a run described itself before its first request."""
+    with path.open("rb") as lines:
+        return read_journal([lines.readline()], str(path)).info
+
+
+def stored_runs(root: Path | None = None) -> list[Run]:
+    return [open_journal(path) for path in journal_paths(root or project_root())]
+
+
+def load_run(ref: str, root: Path | None = None) -> Run:
+    """Open `last`, an id or the start or end of one, a path or a URL."""
+    return load_runs([ref], root)
+
+
+def load_runs(refs: Sequence[str], root: Path | None = None) -> Run:
+    """Open runs of one model as one, as the shards of a CI matrix."""
+    runs = {run.info.id: run for ref in refs for run in _find(ref, root or project_root())}
+    whole, *shards = (runs[run_id] for run_id in sorted(runs))
+    for shard in shards:
+        _absorb(whole, shard)
+    return whole
+
+
+def upload(journal: Path, url: str) -> str:
+    """Copy a run to object storage, and return its address there."""
+    target = f"{url.rstrip('/')}/{journal.parent.name}"
+    try:
+        with _fsspec().open(f"{target}/{FILE_NAME}", "wb") as remote:
+            remote.write(journal.read_bytes())
+    except Exception as error:  # Each storage back end has exceptions of its own.
+        raise LongctxError(
+            f"could not upload the run to {url}: {error}. It is intact in {journal.parent}"
+        ) from None
+    return target
+
+
+def _find(ref: str, root: Path) -> Iterator[Run]:
+    if "://" in ref:
+        yield from _download(ref)
+        return
+    path, stored = Path(ref), journal_paths(root)
+    if path.is_file():
+        paths = [path]
+    elif path.is_dir():
+        paths = sorted(path.rglob(FILE_NAME))
+    elif ref == "last":
+        paths = stored[-1:]
+    else:
+        paths = [p for p in stored if p.parent.name.startswith(ref) or p.parent.name.endswith(ref)]
+        if len(paths) > 1:
+            raise LongctxError(f"`{ref}` fits {len(paths)} runs; `longctx runs` lists their ids")
+    if not paths:
+        raise LongctxError(f"no run found at `{ref}`; `longctx runs` lists those in {root / HOME}")
+    yield from (open_journal(each) for each in paths)
+
+
+def _download(url: str) -> Iterator[Run]:
+    try:
+        storage, path = _fsspec().url_to_fs(url)
+        names = [name for name in storage.find(path) if name.endswith(FILE_NAME)]
+        texts = [storage.cat_file(name) for name in names]
+    except Exception as error:  # Each storage back end has exceptions of its own.
+        raise LongctxError(f"cannot read runs from {url}: {error}") from None
+    if not texts:
+        raise LongctxError(f"no run found at {url}")
+    yield from (read_journal(text.splitlines(), url) for text in texts)
+
+
+def _absorb(whole: Run, shard: Run) -> None:
+    ours, theirs = whole.info, shard.info
+    for name in ("model", "settings", "judge", "tokenizer"):
+        if getattr(ours, name) != getattr(theirs, name):
+            raise LongctxError(
+                f"runs {ours.id} and {theirs.id} cannot be read as one: they differ in {name} "
+                f"({getattr(ours, name)} against {getattr(theirs, name)})"
+            )
+    whole.info = replace(ours, search=ours.search or theirs.search)
+    for path, suite in shard.suites.items():
+        known = {item.id for item in whole.suites.setdefault(path, suite).items}
+        whole.baselines.setdefault(path, shard.baselines[path])
+        for item in suite.items:
+            if item.id not in known:
+                whole.put(item)
+    for key, samples in shard.samples.items():
+        for slot, sample in samples.items():
+            # The first answer stands, so that running a shard again cannot turn it green.
+            earlier = whole.samples.get(key, {}).get(slot)
+            if not (earlier and earlier.score.outcome.scored):
+                whole.add(sample)
+    whole.selected |= shard.selected
+    whole.charges += shard.charges
+    whole.failures += shard.failures
+    whole.errors += shard.errors
+    unfinished = whole.seconds is None or shard.seconds is None
+    whole.seconds = None if unfinished else max(whole.seconds or 0, shard.seconds or 0)
+
+
+def _fsspec() -> Any:
+    try:
+        import fsspec
+    except ImportError:
+        raise missing_extra("Keeping runs at a URL", "storage") from None
+    return fsspec

@@ -1,0 +1,1 @@
+"""Runs suites against a model: the engine draws what the analysis asks for."""

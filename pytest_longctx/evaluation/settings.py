@@ -1,0 +1,29 @@
+"""What the user chose for a run."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pytest_longctx.core.run import GateMode
+from pytest_longctx.engine.budget import Cap
+from pytest_longctx.engine.caller import Patience
+
+
+@dataclass(frozen=True)
+class Settings:
+    root: Path
+    model: str | None = None
+    """None only in a replay."""
+    base_url: str | None = None
+    judge: str | None = None
+    tokenizer: str | None = None
+    concurrency: int = 8
+    cap: Cap = field(default_factory=lambda: Cap.parse(None))
+    patience: Patience = field(default_factory=Patience)
+    labels: dict[str, str] = field(default_factory=dict)
+    baseline: str | None = None
+    gate: GateMode | None = None
+    updating: bool = False
+    search: bool = False
+    stability: int = 0
+    resume: bool = False
+    replay: tuple[str, ...] = ()

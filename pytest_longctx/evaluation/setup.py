@@ -1,0 +1,89 @@
+"""All that is settled, or refused, before the first request."""
+
+from collections.abc import Collection, Iterable, Mapping
+
+from pytest_longctx.analysis.referee import Referee
+from pytest_longctx.analysis.verdict import Verdict
+from pytest_longctx.core.errors import LongctxError
+from pytest_longctx.core.grid import CellKey, Slot
+from pytest_longctx.core.registry import Registry
+from pytest_longctx.core.run import Run
+from pytest_longctx.core.score import Outcome
+from pytest_longctx.engine.budget import Amount, Budget
+from pytest_longctx.evaluation.forecast import Bill, Forecast
+from pytest_longctx.evaluation.settings import Settings
+from pytest_longctx.evaluation.sources import Sources
+from pytest_longctx.evaluation.workload import Workload, read_baseline
+from pytest_longctx.suite.loader import Suite
+
+
+class Setup:
+    def __init__(
+        self,
+        settings: Settings,
+        registry: Registry,
+        suites: Mapping[str, Suite],
+        selected: Iterable[CellKey],
+        gated: Collection[str] = (),
+    ) -> None:
+        """`gated` names the suites whose baseline gate will run as a test."""
+        self.settings = settings
+        self.sources = Sources(settings, registry)
+        self.workload = Workload(settings.root, self.sources)
+        for path, suite in suites.items():
+            self.workload.add(path, suite)
+        self.workload.select(selected)
+        name = self.sources.info.baseline_name
+        baselines = {path: read_baseline(settings.root, path, name) for path in suites}
+        self.run = Run(
+            self.sources.info, dict(self.workload.suites), baselines, set(self.workload.selected)
+        )
+        self.referee = Referee(self.run)
+        self.doomed: dict[str, Verdict] = {
+            path: verdict
+            for path in gated
+            if (verdict := self.referee.preflight(self.run.suites[path]))
+        }
+        """Suites whose gate fails whatever the model says, and which so are not worth paying for."""
+        for key in [key for key in self.workload.selected if key.suite in self.doomed]:
+            del self.workload.selected[key]
+        self.budget = Budget(settings.cap)
+        if self.sources.resumed and self.sources.earlier:
+            self._carry_over(self.sources.earlier)
+        self.forecast = Forecast(self.workload, self.sources, self.budget, self._is_paid)
+
+    def approve(self) -> None:
+        """Refuse a run that cannot start, or that is expected to break its budget."""
+        bill = sum(map(self.forecast.expected, self.workload.selected), Bill())
+        if bill.requests:
+            bill += self.forecast.calibration()
+            if excess := self.budget.excess(bill.against_cap):
+                raise LongctxError(f"nothing was sent: this run needs {excess}")
+        for provider in self.sources.connected.values():
+            provider.check()
+
+    def _carry_over(self, earlier: Run) -> None:
+        self.run.charges += earlier.charges
+        if not earlier.info.simulated:
+            for charge in earlier.charges:
+                usd = charge.cost_usd if charge.budget_usd is None else charge.budget_usd
+                self.budget.spent += (
+                    Amount(tokens=charge.tokens)
+                    if usd is None or self.budget.cap.usd is None
+                    else Amount(usd=usd)
+                )
+        for key in self.workload.selected:
+            self._refuse_other_prompts(earlier, key)
+
+    def _refuse_other_prompts(self, earlier: Run, key: CellKey) -> None:
+        for slot in filter(self._is_paid, self.workload.slots(key)):
+            if self.workload[key].probe(slot).request.digest() != earlier.samples[key][slot].prompt:
+                raise LongctxError(
+                    f"cannot resume run {earlier.info.id}: the prompts of {key.suite}::{key.item} "
+                    "have changed; undo the change, or leave out --longctx-resume to ask afresh"
+                )
+
+    def _is_paid(self, slot: Slot) -> bool:
+        earlier = self.sources.earlier
+        sample = earlier.samples.get(slot.cell_key, {}).get(slot) if earlier else None
+        return bool(sample and sample.reply and sample.score.outcome is not Outcome.OUTPUT_CUT)

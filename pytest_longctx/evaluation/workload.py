@@ -1,0 +1,110 @@
+"""The suites of a run, and the cells selected from them."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from pytest_longctx.analysis.baseline import baseline_path
+from pytest_longctx.core.errors import LongctxError
+from pytest_longctx.core.grid import Case, Cell, CellKey, ItemPlan, Slot, SuitePlan
+from pytest_longctx.core.run import StoredBaseline
+from pytest_longctx.core.tokenizer import Tokenizer
+from pytest_longctx.evaluation.sources import Sources
+from pytest_longctx.haystack.tokenizers import load_tokenizer
+from pytest_longctx.suite.item import Item, Probe
+from pytest_longctx.suite.loader import SUFFIXES, Suite
+
+
+class BuildError(LongctxError):
+    """A prompt cannot be built."""
+
+
+@dataclass(frozen=True)
+class Planned:
+    """An item as this run asks it."""
+
+    item: Item
+    plan: ItemPlan
+    tokenizer: Tokenizer
+
+    @cached_property
+    def cells(self) -> dict[str, Cell]:
+        return {cell.id: cell for cell in self.plan.cells}
+
+    @cached_property
+    def _cases(self) -> dict[str, Case]:
+        return {case.id: case for case in self.plan.cases}
+
+    def probe(self, slot: Slot) -> Probe:
+        cell, case = self.cells[slot.cell], self._cases[slot.case]
+        try:
+            return self.item.probe(self.item.draw(cell, case, slot.repeat, self.tokenizer))
+        except Exception as error:  # A kind from a conftest.py may raise anything.
+            cause = error if isinstance(error, LongctxError) else repr(error)
+            raise BuildError(f"{slot.suite}::{slot.item}::{slot.cell}: {cause}") from None
+
+    def prefix(self, slot: Slot) -> str | None:
+        prefix = self.item.shared_prefix(slot, self.cells[slot.cell])
+        return prefix and f"{slot.suite}::{slot.item}::{prefix}"
+
+
+class Workload:
+    def __init__(self, root: Path, sources: Sources) -> None:
+        self._root = root
+        self._sources = sources
+        self.suites: dict[str, SuitePlan] = {}
+        self.items: dict[tuple[str, str], Planned] = {}
+        self.selected: dict[CellKey, Cell] = {}
+        """In the order of their tests."""
+
+    def add(self, path: str, suite: Suite) -> None:
+        plans = []
+        for item in suite.items:
+            chosen_for_all = self._sources.info.tokenizer is not None
+            folder = self._root if chosen_for_all else (self._root / path).parent
+            tokenizer = load_tokenizer(self._sources.tokenizer_name(item.tokenizer), folder)
+            plans.append(item.plan(path, tokenizer.name, self._sources.info.judge))
+            self.items[path, item.id] = Planned(item, plans[-1], tokenizer)
+        self.suites[path] = suite.plan(path, plans)
+
+    def select(self, keys: Iterable[CellKey]) -> None:
+        for key in keys:
+            planned = self[key]
+            if planned.item.judged() and not self._sources.info.judge:
+                raise LongctxError(
+                    f"{key.suite}::{key.item} is scored by a judge; name one with --longctx-judge"
+                )
+            self.selected[key] = planned.cells[key.cell]
+
+    def __getitem__(self, key: CellKey | Slot) -> Planned:
+        return self.items[key.suite, key.item]
+
+    def slots(self, key: CellKey) -> list[Slot]:
+        return self[key].plan.slots(self.selected[key])
+
+    def sharers(self) -> dict[str, list[Slot]]:
+        """The selected slots of each prefix that will be reused."""
+        groups: dict[str, list[Slot]] = {}
+        for key in self.selected:
+            for slot in self.slots(key):
+                if prefix := self[key].prefix(slot):
+                    groups.setdefault(prefix, []).append(slot)
+        return {prefix: slots for prefix, slots in groups.items() if len(slots) > 1}
+
+
+def read_baseline(root: Path, suite: str, name: str) -> StoredBaseline:
+    """What lies beside a suite under this baseline name."""
+    relative = baseline_path(suite, name)
+    path, ending = root / relative, f".{name}.json"
+    if path.is_file():
+        return StoredBaseline(relative, path.read_text(encoding="utf-8-sig", errors="replace"))
+    folder = (root / suite).parent
+    orphans = [
+        Path(os.path.relpath(other, root)).as_posix()
+        for other in sorted(path.parent.glob("*.json"))
+        if (stem := other.name.removesuffix(ending)) != other.name
+        and not any((folder / f"{stem}{suffix}").exists() for suffix in (*SUFFIXES, ".py"))
+    ]
+    return StoredBaseline(relative, None, tuple(orphans))
