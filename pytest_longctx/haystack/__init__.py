@@ -1,0 +1,1 @@
+"""Tokenizers, padding and token-exact assembly."""

@@ -1,0 +1,223 @@
+"""Passages planted in padding, at exact depths and an exact length."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import count
+
+from pytest_longctx.core.digest import Dice
+from pytest_longctx.core.errors import LongctxError
+from pytest_longctx.core.tokenizer import Tokenizer
+from pytest_longctx.haystack.boundaries import best_cut, ends_well
+from pytest_longctx.haystack.corpus import Corpus, Library, prose
+from pytest_longctx.haystack.draft import Draft
+from pytest_longctx.haystack.stretch import Stretch
+
+_SLACK = 3
+"""One character can take this many tokens more than one."""
+_DRIFT = 0.004
+"""How far a plant moves to reach a boundary: under half a point, with room for seams."""
+_HALF_SENTENCE = 18
+"""In tokens. A short haystack gives up some accuracy of depth to keep its sentences whole."""
+
+
+@dataclass(frozen=True, slots=True)
+class Plant:
+    """A passage that goes in whole. One of several lines is set apart by blank lines."""
+
+    text: str
+    depth: float
+
+
+@dataclass(frozen=True, slots=True)
+class Haystack:
+    text: str
+    tokens: int
+    depths: tuple[float, ...] = ()
+    """Where each plant really starts, as a share of the tokens, in the order given."""
+    offsets: tuple[int, ...] = ()
+    """The same in characters."""
+    notes: tuple[str, ...] = ()
+
+
+class NoRoom(LongctxError):
+    """The plants alone are longer than the haystack may be."""
+
+    def __init__(self, needed: int, tokens: int) -> None:
+        super().__init__(f"what is planted takes {needed:,} tokens, and {tokens:,} were asked for")
+        self.needed = needed
+
+
+def assemble(
+    corpus: Corpus,
+    plants: Sequence[Plant],
+    tokens: int,
+    dice: Dice,
+    *,
+    slack: int = _SLACK,
+    reach: int = 0,
+) -> Haystack:
+    """A haystack of `tokens`, or up to `slack` fewer where that lets it end on a sentence.
+
+    Where plants crowd each other the first keeps its depth. Haystacks with the same dice and
+    `reach` (the whole prompt's length) begin with the same text, whatever their own size.
+    """
+    stretch = corpus.stretch(dice, max(tokens, reach))
+    layout = (_UnitLayout if corpus.whole else _Layout)(stretch, plants)
+    room = tokens - sum(layout.sizes)
+    end = layout.end(room, slack)
+    layout.place(end)
+    for attempt in count():
+        draft = layout.write(end)
+        spare = tokens - draft.tokens
+        if spare < 0 and end == 0:
+            bare = unpadded(plants, corpus.ruler)
+            if bare.tokens > tokens:
+                raise NoRoom(bare.tokens, tokens)
+            return bare
+        if spare >= 0 and (spare <= slack or corpus.whole or attempt > 3):
+            break
+        end = layout.end(stretch.tokens_before(end) + spare, slack)
+    if corpus.whole:
+        top_up(draft, prose(corpus.language, corpus.ruler), tokens, dice, slack)
+    short = stretch.own_size is not None and end > stretch.own_size
+    notes = ("The haystack files are too short, so built-in prose makes up the rest.",) * short
+    return layout.haystack(draft, notes)
+
+
+def elastic(corpus: Corpus, tokens: int, dice: Dice) -> str:
+    """Filler of so many tokens, or up to three fewer."""
+    return assemble(corpus, (), tokens, dice).text if tokens > 0 else ""
+
+
+def top_up(draft: Draft, corpus: Corpus, tokens: int, dice: Dice, slack: int = _SLACK) -> None:
+    """Add a paragraph of filler to a draft that is more than `slack` short of `tokens`."""
+    if tokens - draft.tokens <= slack:
+        return
+    gap = "\n\n" if draft.size and not draft.tail.endswith("\n") else ""
+    room = tokens - draft.tokens
+    while room > 0:
+        filler = assemble(corpus, (), room, dice, slack=max(slack - 2, _SLACK))
+        added = corpus.ruler.count(gap + filler.text)
+        over = draft.tokens + added + corpus.ruler.seam(draft.tail, gap + filler.text) - tokens
+        if over <= 0:
+            draft.add(gap + filler.text, added)
+            return
+        room = filler.tokens - over
+
+
+def unpadded(plants: Sequence[Plant], tokenizer: Tokenizer) -> Haystack:
+    """The plants alone, in order of depth."""
+    layout = _BareLayout(Stretch(Draft(tokenizer).ruler), plants)
+    return layout.haystack(layout.write(0))
+
+
+def whole_files(library: Library, plants: Sequence[Plant]) -> Haystack:
+    """All of the user's files, with the plants at their depths."""
+    layout = _Layout(library.everything(), plants)
+    end = layout.stretch.size - len("\n\n")
+    layout.place(end)
+    return layout.haystack(layout.write(end))
+
+
+class _Layout:
+    """Where in a stretch of running text each plant goes."""
+
+    def __init__(self, stretch: Stretch, plants: Sequence[Plant]) -> None:
+        self.stretch = stretch
+        self.plants = plants
+        self.sizes = [stretch.ruler.count(plant.text) for plant in plants]
+        self._order = sorted(range(len(plants)), key=lambda index: plants[index].depth)
+        self._cuts = [0] * len(plants)
+        self._starts = [(0, 0)] * len(plants)
+
+    def end(self, room: int, slack: int) -> int:
+        """Where the padding stops if it may have `room` tokens."""
+        return best_cut(self.stretch, room, room - slack, room)
+
+    def place(self, end: int) -> None:
+        padding = self.stretch.tokens_before(end)
+        total = padding + sum(self.sizes)
+        drift = max(int(total * _DRIFT), _HALF_SENTENCE)
+        planted = 0
+        for index in self._order:
+            target = round(self.plants[index].depth * total) - planted
+            last = target >= padding
+            self._cuts[index] = self.stretch.size if last else self._cut(target, drift)
+            planted += self.sizes[index]
+        for index, plant in enumerate(self.plants):
+            keep_side = min if plant.depth < self.plants[0].depth else max
+            self._cuts[index] = keep_side(self._cuts[index], self._cuts[0])
+
+    def write(self, end: int) -> Draft:
+        draft = Draft(self.stretch.ruler)
+        position = 0
+        for index in self._order:
+            cut = min(max(self._cuts[index], position), end)
+            self._pad(draft, position, cut, end)
+            text = self.plants[index].text
+            before, after = self._gaps(draft, text, cut)
+            draft.add(before)
+            self._starts[index] = draft.tokens, draft.size
+            draft.add(text, self.sizes[index])
+            if cut < end:
+                draft.add(after)
+            position = cut
+        self._pad(draft, position, end, end)
+        return draft
+
+    def haystack(self, draft: Draft, notes: tuple[str, ...] = ()) -> Haystack:
+        depths = tuple(tokens / max(draft.tokens, 1) for tokens, _ in self._starts)
+        offsets = tuple(offset for _, offset in self._starts)
+        return Haystack(draft.text, draft.tokens, depths, offsets, notes)
+
+    def _cut(self, target: int, drift: int) -> int:
+        return best_cut(self.stretch, target, target - drift, target + drift)
+
+    def _pad(self, draft: Draft, start: int, stop: int, end: int) -> None:
+        if start < stop:
+            for piece in self.stretch.pieces(start, stop):
+                draft.add(*piece)
+            if stop == end and not self._ends_well(end):
+                draft.add("...")
+
+    def _ends_well(self, end: int) -> bool:
+        return ends_well(self.stretch, end)
+
+    def _gaps(self, draft: Draft, text: str, cut: int) -> tuple[str, str]:
+        """The white space around a plant: what the padding has there, so that it blends in."""
+        following = self.stretch.text(cut, cut + 2)
+        if "\n" in text or cut == 0 or following == "\n\n":
+            gap = "\n\n"
+        elif following.startswith("\n"):
+            gap = "\n"
+        else:
+            gap = "" if draft.tail.endswith("。") and text.endswith("。") else " "
+        before = _missing(gap, draft.tail) if draft.size else ""
+        return before, "" if following.startswith(gap) else _missing(gap, text)
+
+
+class _UnitLayout(_Layout):
+    """Plants between whole units, on lines of their own."""
+
+    def end(self, room: int, slack: int) -> int:
+        return self.stretch.unit_at(room)[0]
+
+    def _cut(self, target: int, drift: int) -> int:
+        edges = self.stretch.unit_at(target)
+        return min(edges, key=lambda edge: abs(self.stretch.tokens_before(edge) - target))
+
+    def _ends_well(self, end: int) -> bool:
+        return True
+
+    def _gaps(self, draft: Draft, text: str, cut: int) -> tuple[str, str]:
+        return _missing("\n", draft.tail) if draft.size else "", _missing("\n", text)
+
+
+class _BareLayout(_Layout):
+    def _gaps(self, draft: Draft, text: str, cut: int) -> tuple[str, str]:
+        return _missing("\n\n", draft.tail) if draft.size else "", ""
+
+
+def _missing(gap: str, text: str) -> str:
+    """The part of a gap that the text does not already end with."""
+    return "" if text.endswith(gap) else gap[1:] if text.endswith(gap[:1]) else gap

@@ -1,0 +1,148 @@
+"""Padding in counted units: built-in prose, a kind's own units, or the user's files."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import accumulate, count
+from operator import add
+
+from pytest_longctx.core.digest import Dice
+from pytest_longctx.core.tokenizer import Tokenizer
+from pytest_longctx.haystack.prose import paragraphs
+from pytest_longctx.haystack.ruler import BATCH, Ruler, ruler
+from pytest_longctx.haystack.sections import Sections, Text
+from pytest_longctx.haystack.stretch import Block, Stretch
+
+_STARTING_BLOCKS = 8
+"""A pool is entered within its first blocks, so that all prompts share most of their counts."""
+
+
+@dataclass(frozen=True, slots=True)
+class Units:
+    """Consecutive units of a corpus."""
+
+    texts: list[str]
+    counts: list[int]
+    """Of each unit on its own."""
+    seams: list[int]
+    """What joining each unit to the one before adds to their counts."""
+
+    @property
+    def tokens(self) -> int:
+        """The count of `"".join(texts)`."""
+        return sum(self.counts) + sum(self.seams)
+
+
+class Corpus:
+    """An endless pool of units, each made and counted when a prompt first needs it."""
+
+    def __init__(
+        self, make_block: Callable[[int], Sequence[str]], ruler: Ruler, language: str, whole: bool
+    ) -> None:
+        self.ruler = ruler
+        self.language = language
+        self.whole = whole
+        """Whether units must never be cut."""
+        self._make_block = make_block
+        self._blocks: dict[int, Block] = {}
+
+    def stretch(self, dice: Dice, tokens: int) -> Stretch:
+        """More than so many tokens from a seeded start, which the same dice always repeat."""
+        first, unit = divmod(dice.fork("start").below(_STARTING_BLOCKS * BATCH), BATCH)
+        stretch = Stretch(self.ruler)
+        stretch.extend(iter([self._block(first).since(unit)]), None)
+        stretch.extend(self.blocks(first + 1), tokens)
+        return stretch
+
+    def take(self, dice: Dice, tokens: int) -> Units:
+        """Whole units, none twice, up to so many tokens whether joined or apart."""
+        texts: list[str] = []
+        counts: list[int] = []
+        seams: list[int] = []
+        for block in self.stretch(dice, tokens).blocks:
+            seams += self.ruler.seam(texts[-1] if texts else "", block.text), *block.seams[1:]
+            texts += block.units
+            counts += block.counts
+        joined, apart = list(accumulate(map(add, counts, seams))), list(accumulate(counts))
+        fit = min(bisect_right(joined, tokens), bisect_right(apart, tokens))
+        return Units(texts[:fit], counts[:fit], seams[:fit])
+
+    def blocks(self, first: int) -> Iterator[Block]:
+        return map(self._block, count(first))
+
+    def _block(self, index: int) -> Block:
+        if index not in self._blocks:
+            units = self._make_block(index)
+            self._blocks[index] = Block(units, *self.ruler.measure(units))
+        return self._blocks[index]
+
+
+class Library(Corpus):
+    """The user's files in their order, each under its name, and then prose."""
+
+    def __init__(self, documents: Sequence[Text], ruler: Ruler, language: str) -> None:
+        self._sections = Sections(documents)
+        super().__init__(self._sections.units, ruler, language, whole=False)
+
+    def stretch(self, dice: Dice, tokens: int) -> Stretch:
+        starts = self._sections.starts
+        file = dice.fork("start").below(len(starts))
+        while True:
+            stretch = Stretch(self.ruler)
+            if stretch.extend(self.blocks(starts[file]), tokens):
+                return stretch
+            if file == 0:
+                break
+            file = max(2 * file - len(starts), 0)  # twice as far from the end
+        stretch.own_size = stretch.size
+        filler = prose(self.language, self.ruler)
+        stretch.extend(filler.blocks(dice.fork("prose").below(_STARTING_BLOCKS)), tokens)
+        return stretch
+
+    def everything(self) -> Stretch:
+        stretch = Stretch(self.ruler)
+        stretch.extend(self.blocks(0), None)
+        return stretch
+
+    def blocks(self, first: int) -> Iterator[Block]:
+        return map(self._block, range(first, len(self._sections)))
+
+
+@lru_cache(8)
+def prose(language: str, tokenizer: Tokenizer) -> Corpus:
+    """Built-in prose. A unit is a paragraph with the blank line that follows it."""
+    write = paragraphs(language)
+    return Corpus(lambda index: write(_span(index)), ruler(tokenizer), language, whole=False)
+
+
+def from_documents(documents: Sequence[Text], tokenizer: Tokenizer, language: str = "en") -> Corpus:
+    """The user's files, topped up with prose where they are too short."""
+    return _library(tuple(documents), tokenizer, language)
+
+
+@lru_cache(8)
+def _library(documents: tuple[Text, ...], tokenizer: Tokenizer, language: str) -> Corpus:
+    return Library(documents, ruler(tokenizer), language)
+
+
+_pools: dict[tuple[str, Tokenizer, str], Corpus] = {}
+
+
+def generated(
+    name: str, make_unit: Callable[[int], str], tokenizer: Tokenizer, language: str = "en"
+) -> Corpus:
+    """A kind's own units, which are never cut. One name must always mean the same units.
+
+    A unit that is to be joined to others ends with its separator, such as a newline.
+    """
+
+    def make_block(index: int) -> list[str]:
+        return [make_unit(number) for number in _span(index)]
+
+    pool = Corpus(make_block, ruler(tokenizer), language, whole=True)
+    return _pools.setdefault((name, tokenizer, language), pool)
+
+
+def _span(block: int) -> range:
+    return range(block * BATCH, (block + 1) * BATCH)

@@ -1,0 +1,22 @@
+"""The length of a prompt."""
+
+from collections.abc import Sequence
+
+from pytest_longctx.core.chat import Message, Tool
+from pytest_longctx.core.digest import canonical
+from pytest_longctx.core.tokenizer import Tokenizer
+
+
+def length_of(messages: Sequence[Message], tools: Sequence[Tool], tokenizer: Tokenizer) -> int:
+    """The tokens of all message text, tool calls' names and arguments, and tools as JSON."""
+    texts = [canonical(list(tools))] if tools else []
+    for message in messages:
+        texts.append(message.get("content") or "")
+        for call in message.get("tool_calls") or ():
+            texts += call["function"]["name"], call["function"]["arguments"]
+    return sum(tokenizer.count(text) for text in texts if text)
+
+
+def leeway(length: int) -> int:
+    """How far under its target a prompt may be."""
+    return max(16, length // 1000)

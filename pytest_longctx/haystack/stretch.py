@@ -1,0 +1,95 @@
+"""A run of padding that can be measured and sliced anywhere."""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from operator import add
+
+from pytest_longctx.haystack.ruler import EDGE, Ruler
+
+
+class Block:
+    """A few units, joined, with running totals of their characters and tokens."""
+
+    def __init__(self, units: Sequence[str], counts: Sequence[int], seams: Sequence[int]) -> None:
+        self.units = units
+        self.counts = counts
+        self.seams = seams
+        self.text = "".join(units)
+        self.offsets = list(accumulate(map(len, units), initial=0))
+        self.totals = list(accumulate(map(add, counts, seams), initial=0))
+        self.tokens = self.totals[-1]
+
+    def since(self, unit: int) -> "Block":
+        return Block(self.units[unit:], self.counts[unit:], (0, *self.seams[unit + 1 :]))
+
+    def tokens_before(self, offset: int, ruler: Ruler) -> int:
+        unit = bisect_right(self.offsets, offset) - 1
+        start = self.offsets[unit]
+        if start == offset:
+            return self.totals[unit]
+        part = self.text[start:offset]
+        seam = ruler.seam(self.units[unit - 1], part) if unit else 0
+        return self.totals[unit] + seam + ruler.count(part)
+
+
+class Stretch:
+    """Consecutive blocks, read as one text. Positions are offsets in characters."""
+
+    def __init__(self, ruler: Ruler) -> None:
+        self.ruler = ruler
+        self.blocks: list[Block] = []
+        self.size = 0
+        self.tokens = 0
+        self.own_size: int | None = None
+        """Where the user's files ran out, if they did."""
+        self._offsets: list[int] = []
+        self._totals: list[int] = []
+
+    def extend(self, blocks: Iterator[Block], tokens: int | None) -> bool:
+        """Add blocks until there are more than so many tokens, and say whether there are."""
+        while tokens is None or self.tokens <= tokens:
+            if (block := next(blocks, None)) is None:
+                return False
+            if self.blocks:
+                self.tokens += self.ruler.seam(self.blocks[-1].text, block.text)
+            self.blocks.append(block)
+            self._offsets.append(self.size)
+            self._totals.append(self.tokens)
+            self.size += len(block.text)
+            self.tokens += block.tokens
+        return True
+
+    def tokens_before(self, position: int) -> int:
+        if position == 0:
+            return 0
+        index = bisect_right(self._offsets, position - 1) - 1
+        within = self.blocks[index].tokens_before(position - self._offsets[index], self.ruler)
+        return self._totals[index] + within
+
+    def unit_at(self, tokens: int) -> tuple[int, int]:
+        """Where the unit that holds this token starts and ends."""
+        index = max(bisect_right(self._totals, tokens) - 1, 0)
+        block, start = self.blocks[index], self._offsets[index]
+        unit = bisect_right(block.totals, tokens - self._totals[index], 1, len(block.units)) - 1
+        return start + block.offsets[unit], start + block.offsets[unit + 1]
+
+    def text(self, start: int, end: int) -> str:
+        return "".join(block.text[a:b] for block, a, b in self._spans(start, end))
+
+    def pieces(self, start: int, end: int) -> Iterator[tuple[str, int]]:
+        """The same text in parts, each with its own count, and whole blocks not copied."""
+        for block, a, b in self._spans(start, end):
+            text = block.text[a:b]
+            tokens = block.tokens_before(b, self.ruler)
+            if a:
+                tokens -= block.tokens_before(a, self.ruler)
+                tokens -= self.ruler.seam(block.text[max(a - EDGE, 0) : a], text)
+            yield text, tokens
+
+    def _spans(self, start: int, end: int) -> Iterator[tuple[Block, int, int]]:
+        for index in range(bisect_right(self._offsets, start) - 1, len(self.blocks)):
+            block, offset = self.blocks[index], self._offsets[index]
+            if max(start, offset) >= end:
+                return
+            yield block, max(start - offset, 0), min(end - offset, len(block.text))

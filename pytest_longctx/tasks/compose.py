@@ -1,0 +1,230 @@
+"""The way from a kind's material to a Probe."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from pytest_longctx.core.chat import Message, Rehearsal, Reply, Request, Tool
+from pytest_longctx.core.errors import LongctxError
+from pytest_longctx.core.score import Reference
+from pytest_longctx.core.tokenizer import Tokenizer
+from pytest_longctx.haystack.assemble import (
+    Haystack,
+    NoRoom,
+    Plant,
+    assemble,
+    top_up,
+    unpadded,
+    whole_files,
+)
+from pytest_longctx.haystack.corpus import Corpus, Library, from_documents, prose
+from pytest_longctx.haystack.draft import Draft
+from pytest_longctx.haystack.length import leeway, length_of
+from pytest_longctx.scoring.base import Scorer
+from pytest_longctx.scoring.grade import ideal_reply
+from pytest_longctx.suite.files import Files
+from pytest_longctx.suite.item import Draw, Item, Probe
+
+_INSTRUCTIONS = {
+    "en": "Read the text, then answer the question that follows it.",
+    "zh": "请阅读下面的材料，然后回答材料后面的问题。",
+}
+_OPENING = "<text>\n"
+_CLOSING = "\n</text>\n\n"
+_SEAMS = 2
+"""Tokens kept free for the joins on both sides of the haystack."""
+_EXCERPT = 120
+
+
+class PaddedItem(Item):
+    """A kind whose padding can be the user's own files."""
+
+    haystack: Files | None = None
+    """Files to pad with: a path, glob, folder or list. Built-in prose if left out."""
+
+    def corpus(self, tokenizer: Tokenizer) -> Corpus:
+        if self.haystack is None:
+            return prose(self.language, tokenizer)
+        return from_documents(self.haystack.documents(), tokenizer, self.language)
+
+    def own_padding(self, draw: Draw) -> str:
+        """All of the user's text that `reading_probe` may use, for planted values to avoid.
+
+        Built-in prose needs no such check: it has no number above 1899 or below 101.
+        """
+        corpus = self.corpus(draw.tokenizer)
+        if not isinstance(corpus, Library) or draw.cell.control:
+            return ""
+        length = draw.cell.length
+        stretch = corpus.stretch(draw.dice, length) if length else corpus.everything()
+        return stretch.text(0, stretch.size)
+
+
+def reading_probe(
+    item: Item,
+    draw: Draw,
+    *,
+    plants: Sequence[Plant],
+    question: str,
+    reference: Reference,
+    rule: Sequence[Scorer],
+    corpus: Corpus | None = None,
+    instruction: str | None = None,
+    needles: Sequence[int] | None = None,
+    reserve: int = 0,
+    schema: dict[str, Any] | None = None,
+    answer_tokens: int = 256,
+    right: Reply | str | None = None,
+    wrong: Reply | str | None = None,
+    decoy: Reply | str | None = None,
+) -> Probe:
+    """Frame a haystack with the system prompt, an instruction and the question, at exact length.
+
+    `needles` are the indexes of the plants that hold the answer: by default all that are not at
+    odds with it, which a kind with distractors must say. `corpus` defaults to the item's own.
+
+    Prompts with the same plants, `draw.dice` and `reserve` (the tokens of their longest question)
+    are the same bytes up to `Request.prefix`. Filler after it makes up for a shorter question.
+    """
+    tokenizer, length = draw.tokenizer, draw.cell.length
+    if corpus is None:
+        padded = isinstance(item, PaddedItem)
+        corpus = item.corpus(tokenizer) if padded else prose(item.language, tokenizer)  # type: ignore[attr-defined]
+    if instruction is None:
+        instruction = _INSTRUCTIONS[item.language]
+    system = system_messages(item)
+    system_tokens = length_of(system, (), tokenizer)
+    opening = f"{instruction}\n\n{_OPENING}" if instruction else _OPENING
+    ending = _CLOSING + question
+    draft = Draft(tokenizer).add(opening)
+
+    if length is None:
+        haystack = _without_padding(corpus, plants, draw)
+    else:
+        asking = max(tokenizer.count(ending), reserve and reserve + tokenizer.count(_CLOSING) + 3)
+        frame = system_tokens + draft.tokens + asking + _SEAMS
+        slack = leeway(length) - 3 * _SEAMS
+        try:
+            haystack = assemble(corpus, plants, length - frame, draw.dice, slack=slack, reach=length)
+        except NoRoom as error:
+            raise too_short(item, draw, frame + error.needed) from None
+
+    start = draft.tokens
+    draft.add(haystack.text, haystack.tokens)
+    prefix, shared = (len(system), draft.size), draft.tokens
+    if length is not None and reserve:
+        room = length - system_tokens - tokenizer.count(ending) - _SEAMS
+        top_up(draft, prose(item.language, tokenizer), room, draw.dice.fork("rest"), slack)
+    shrink = (shared - start) / max(draft.tokens - start, 1)
+    draft.add(ending)
+
+    chosen = range(len(plants)) if needles is None else needles
+    return finish_probe(
+        item,
+        draw,
+        messages=[*system, {"role": "user", "content": draft.text}],
+        tokens=system_tokens + draft.tokens,
+        question=question,
+        reference=reference,
+        rule=rule,
+        documents=haystack.text,
+        prefix=prefix,
+        depths=[haystack.depths[index] * shrink for index in chosen],
+        needles=[plants[index].text for index in chosen],
+        notes=haystack.notes,
+        schema=schema,
+        answer_tokens=answer_tokens,
+        right=right,
+        wrong=wrong,
+        decoy=decoy,
+    )
+
+
+def finish_probe(
+    item: Item,
+    draw: Draw,
+    *,
+    messages: Sequence[Message],
+    tokens: int,
+    question: str,
+    reference: Reference,
+    rule: Sequence[Scorer],
+    tools: Sequence[Tool] = (),
+    documents: str | None = None,
+    prefix: tuple[int, int] | None = None,
+    depths: Sequence[float] = (),
+    needles: Sequence[str] = (),
+    notes: Sequence[str] = (),
+    schema: dict[str, Any] | None = None,
+    answer_tokens: int = 256,
+    right: Reply | str | None = None,
+    wrong: Reply | str | None = None,
+    decoy: Reply | str | None = None,
+) -> Probe:
+    """A Probe from finished messages, system prompt included, that are `tokens` long.
+
+    `right`, `wrong` and `decoy` are what a simulated model says; by default the reference as the
+    rule wants it written, an admission of defeat, and the reference's first decoy.
+    """
+    if draw.cell.length is not None and tokens > draw.cell.length:
+        raise too_short(item, draw, tokens)
+    if decoy is None and reference.decoys:
+        decoy = reference.decoys[0]
+    rehearsal = Rehearsal(
+        right=ideal_reply(tuple(rule), reference) if right is None else _reply(right),
+        decoy=None if decoy is None else _reply(decoy),
+        depth=depths[0] if depths else None,
+    )
+    request = Request(
+        messages=messages,
+        tokens=tokens,
+        tools=tools,
+        schema=schema,
+        answer_tokens=answer_tokens,
+        max_output_tokens=item.max_output_tokens,
+        prefix=prefix,
+        documents=documents,
+        question=question,
+        rehearsal=rehearsal if wrong is None else replace(rehearsal, wrong=_reply(wrong)),
+    )
+    return Probe(
+        request=request,
+        reference=reference if reference.question else replace(reference, question=question),
+        rule=rule,
+        depths=tuple(round(depth, 5) for depth in depths),
+        needles=tuple(needles),
+        excerpt=_excerpt(messages, needles[0]) if needles else "",
+        notes=tuple(notes),
+    )
+
+
+def system_messages(item: Item) -> list[Message]:
+    """The item's system prompt as a message, if it has one."""
+    return [{"role": "system", "content": item.system}] if item.system else []
+
+
+def too_short(item: Item, draw: Draw, needed: int) -> LongctxError:
+    """The error for a cell whose length cannot hold what must go in whole."""
+    return LongctxError(
+        f"item `{item.id}`: a length of {draw.cell.length} cannot hold its instructions, question "
+        f"and planted text, which are never cut; the smallest length that fits is {needed}"
+    )
+
+
+def _without_padding(corpus: Corpus, plants: Sequence[Plant], draw: Draw) -> Haystack:
+    if isinstance(corpus, Library) and not (draw.cell.control and plants):
+        return whole_files(corpus, plants)
+    return unpadded(plants, draw.tokenizer)
+
+
+def _reply(reply: Reply | str) -> Reply:
+    return Reply(reply) if isinstance(reply, str) else reply
+
+
+def _excerpt(messages: Sequence[Message], needle: str) -> str:
+    for message in messages:
+        text: str = message.get("content") or ""
+        if (start := text.find(needle)) >= 0:
+            end = start + min(len(needle), 2 * _EXCERPT)
+            return text[max(start - _EXCERPT, 0) : end + _EXCERPT]
+    return needle[: 4 * _EXCERPT]
