@@ -8,8 +8,9 @@ from pytest_longctx.core.digest import Dice
 from pytest_longctx.core.errors import LongctxError
 from pytest_longctx.core.tokenizer import Tokenizer
 from pytest_longctx.haystack.boundaries import best_cut, ends_well
-from pytest_longctx.haystack.corpus import Corpus, Library, prose
+from pytest_longctx.haystack.corpus import Corpus, Library, spare_prose
 from pytest_longctx.haystack.draft import Draft
+from pytest_longctx.haystack.ruler import ruler
 from pytest_longctx.haystack.stretch import Stretch
 
 _SLACK = 3
@@ -26,6 +27,8 @@ class Plant:
 
     text: str
     depth: float
+    anchored: bool = False
+    """Where plants crowd each other, the first and those that are anchored keep their depths."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,8 +61,8 @@ def assemble(
 ) -> Haystack:
     """A haystack of `tokens`, or up to `slack` fewer where that lets it end on a sentence.
 
-    Where plants crowd each other the first keeps its depth. Haystacks with the same dice and
-    `reach` (the whole prompt's length) begin with the same text, whatever their own size.
+    Haystacks with the same dice and `reach` (the whole prompt's length) begin with the same text,
+    whatever their own size.
     """
     stretch = corpus.stretch(dice, max(tokens, reach))
     layout = (_UnitLayout if corpus.whole else _Layout)(stretch, plants)
@@ -78,7 +81,7 @@ def assemble(
             break
         end = layout.end(stretch.tokens_before(end) + spare, slack)
     if corpus.whole:
-        top_up(draft, prose(corpus.language, corpus.ruler), tokens, dice, slack)
+        top_up(draft, corpus.language, tokens, dice, slack)
     short = stretch.own_size is not None and end > stretch.own_size
     notes = ("The haystack files are too short, so built-in prose makes up the rest.",) * short
     return layout.haystack(draft, notes)
@@ -89,10 +92,11 @@ def elastic(corpus: Corpus, tokens: int, dice: Dice) -> str:
     return assemble(corpus, (), tokens, dice).text if tokens > 0 else ""
 
 
-def top_up(draft: Draft, corpus: Corpus, tokens: int, dice: Dice, slack: int = _SLACK) -> None:
-    """Add a paragraph of filler to a draft that is more than `slack` short of `tokens`."""
+def top_up(draft: Draft, language: str, tokens: int, dice: Dice, slack: int = _SLACK) -> None:
+    """Add prose to a draft that is more than `slack` short of `tokens`."""
     if tokens - draft.tokens <= slack:
         return
+    corpus = spare_prose(language, draft.ruler)
     gap = "\n\n" if draft.size and not draft.tail.endswith("\n") else ""
     room = tokens - draft.tokens
     while room > 0:
@@ -107,7 +111,7 @@ def top_up(draft: Draft, corpus: Corpus, tokens: int, dice: Dice, slack: int = _
 
 def unpadded(plants: Sequence[Plant], tokenizer: Tokenizer) -> Haystack:
     """The plants alone, in order of depth."""
-    layout = _BareLayout(Stretch(Draft(tokenizer).ruler), plants)
+    layout = _BareLayout(Stretch(ruler(tokenizer)), plants)
     return layout.haystack(layout.write(0))
 
 
@@ -144,9 +148,11 @@ class _Layout:
             last = target >= padding
             self._cuts[index] = self.stretch.size if last else self._cut(target, drift)
             planted += self.sizes[index]
-        for index, plant in enumerate(self.plants):
-            keep_side = min if plant.depth < self.plants[0].depth else max
-            self._cuts[index] = keep_side(self._cuts[index], self._cuts[0])
+        limit = self.stretch.size
+        for index in reversed(self._order):
+            if index == 0 or self.plants[index].anchored:
+                limit = self._cuts[index]
+            self._cuts[index] = min(self._cuts[index], limit)
 
     def write(self, end: int) -> Draft:
         draft = Draft(self.stretch.ruler)

@@ -11,8 +11,9 @@ from pytest_longctx.core.digest import Dice
 from pytest_longctx.core.tokenizer import Tokenizer
 from pytest_longctx.haystack.prose import paragraphs
 from pytest_longctx.haystack.ruler import BATCH, Ruler, ruler
-from pytest_longctx.haystack.sections import Sections, Text
+from pytest_longctx.haystack.sections import Sections
 from pytest_longctx.haystack.stretch import Block, Stretch
+from pytest_longctx.suite.files import Document
 
 _STARTING_BLOCKS = 8
 """A pool is entered within its first blocks, so that all prompts share most of their counts."""
@@ -81,7 +82,7 @@ class Corpus:
 class Library(Corpus):
     """The user's files in their order, each under its name, and then prose."""
 
-    def __init__(self, documents: Sequence[Text], ruler: Ruler, language: str) -> None:
+    def __init__(self, documents: Sequence[Document], ruler: Ruler, language: str) -> None:
         self._sections = Sections(documents)
         super().__init__(self._sections.units, ruler, language, whole=False)
 
@@ -116,13 +117,22 @@ def prose(language: str, tokenizer: Tokenizer) -> Corpus:
     return Corpus(lambda index: write(_span(index)), ruler(tokenizer), language, whole=False)
 
 
-def from_documents(documents: Sequence[Text], tokenizer: Tokenizer, language: str = "en") -> Corpus:
+@lru_cache(8)
+def spare_prose(language: str, tokenizer: Tokenizer) -> Corpus:
+    """More prose, which shares no sentence with the first and so can stand beside it."""
+    write = paragraphs(language)
+    return Corpus(lambda index: write(_span(~index)), ruler(tokenizer), language, whole=False)
+
+
+def from_documents(
+    documents: Sequence[Document], tokenizer: Tokenizer, language: str = "en"
+) -> Corpus:
     """The user's files, topped up with prose where they are too short."""
     return _library(tuple(documents), tokenizer, language)
 
 
 @lru_cache(8)
-def _library(documents: tuple[Text, ...], tokenizer: Tokenizer, language: str) -> Corpus:
+def _library(documents: tuple[Document, ...], tokenizer: Tokenizer, language: str) -> Corpus:
     return Library(documents, ruler(tokenizer), language)
 
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from typing import Protocol
 
 from pytest_longctx.haystack.ruler import BATCH
+from pytest_longctx.suite.files import Document
 
 _UNIT = 768
 """Characters at most, and at least half as many. Runs of digits or of one sign are encoded in
@@ -12,21 +12,13 @@ groups, and a cut at a multiple of their sizes leaves the groups as they are."""
 _SECTION = _UNIT // 2 * (BATCH - 2)
 
 
-class Text(Protocol):
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def text(self) -> str: ...
-
-
 class Sections:
     """Every file as one section or more, each of which fills a block of units."""
 
-    def __init__(self, documents: Sequence[Text]) -> None:
+    def __init__(self, documents: Sequence[Document]) -> None:
         self.starts: list[int] = []
         """The first section of each file."""
-        self._spans: list[tuple[Text, int, int]] = []
+        self._spans: list[tuple[Document, int, int]] = []
         for document in documents:
             self.starts.append(len(self._spans))
             cuts = _cuts(document.text, _SECTION)

@@ -80,16 +80,15 @@ def reading_probe(
 ) -> Probe:
     """Frame a haystack with the system prompt, an instruction and the question, at exact length.
 
-    `needles` are the indexes of the plants that hold the answer: by default all that are not at
-    odds with it, which a kind with distractors must say. `corpus` defaults to the item's own.
+    `needles` are the indexes of the plants that hold the answer: by default all of them.
+    `corpus` defaults to the item's own.
 
     Prompts with the same plants, `draw.dice` and `reserve` (the tokens of their longest question)
     are the same bytes up to `Request.prefix`. Filler after it makes up for a shorter question.
     """
     tokenizer, length = draw.tokenizer, draw.cell.length
     if corpus is None:
-        padded = isinstance(item, PaddedItem)
-        corpus = item.corpus(tokenizer) if padded else prose(item.language, tokenizer)  # type: ignore[attr-defined]
+        corpus = _corpus(item, tokenizer)
     if instruction is None:
         instruction = _INSTRUCTIONS[item.language]
     system = system_messages(item)
@@ -105,17 +104,17 @@ def reading_probe(
         frame = system_tokens + draft.tokens + asking + _SEAMS
         slack = leeway(length) - 3 * _SEAMS
         try:
-            haystack = assemble(corpus, plants, length - frame, draw.dice, slack=slack, reach=length)
+            haystack = assemble(
+                corpus, plants, length - frame, draw.dice, slack=slack, reach=length
+            )
         except NoRoom as error:
             raise too_short(item, draw, frame + error.needed) from None
 
-    start = draft.tokens
     draft.add(haystack.text, haystack.tokens)
-    prefix, shared = (len(system), draft.size), draft.tokens
+    prefix = len(system), draft.size
     if length is not None and reserve:
         room = length - system_tokens - tokenizer.count(ending) - _SEAMS
-        top_up(draft, prose(item.language, tokenizer), room, draw.dice.fork("rest"), slack)
-    shrink = (shared - start) / max(draft.tokens - start, 1)
+        top_up(draft, item.language, room, draw.dice.fork("rest"), slack)
     draft.add(ending)
 
     chosen = range(len(plants)) if needles is None else needles
@@ -129,7 +128,7 @@ def reading_probe(
         rule=rule,
         documents=haystack.text,
         prefix=prefix,
-        depths=[haystack.depths[index] * shrink for index in chosen],
+        depths=[haystack.depths[index] for index in chosen],
         needles=[plants[index].text for index in chosen],
         notes=haystack.notes,
         schema=schema,
@@ -209,6 +208,12 @@ def too_short(item: Item, draw: Draw, needed: int) -> LongctxError:
         f"item `{item.id}`: a length of {draw.cell.length} cannot hold its instructions, question "
         f"and planted text, which are never cut; the smallest length that fits is {needed}"
     )
+
+
+def _corpus(item: Item, tokenizer: Tokenizer) -> Corpus:
+    if isinstance(item, PaddedItem):
+        return item.corpus(tokenizer)
+    return prose(item.language, tokenizer)
 
 
 def _without_padding(corpus: Corpus, plants: Sequence[Plant], draw: Draw) -> Haystack:

@@ -1,7 +1,9 @@
 """Real tokenizers that need no network."""
 
+import base64
 import gzip
 import hashlib
+import json
 import os
 import re
 import tempfile
@@ -56,23 +58,18 @@ def huggingface():
 @cache
 def sentencepiece():
     """A unigram model in the manner of Llama and T5: a space is put before every text."""
-    from tokenizers import Tokenizer, models, pre_tokenizers
-
     sample = "".join(paragraphs("en")(range(40)) + paragraphs("zh")(range(20))).replace(" ", "▁")
     pieces = Counter(re.findall(r"▁?[A-Za-z]{2,6}|[一-鿿]{2}|▁\d|\.\n\n", sample))
     vocabulary = ["<unk>", *(f"<0x{byte:02X}>" for byte in range(256)), "▁", "▁▁", "▁▁▁▁"]
     vocabulary += [*map(chr, range(33, 127)), *(piece for piece, _ in pieces.most_common(1500))]
     scored = [(piece, -5 - rank / 1000) for rank, piece in enumerate(vocabulary)]
-    tokenizer = Tokenizer(models.Unigram(scored, unk_id=0, byte_fallback=True))
-    tokenizer.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="first", split=False)
-    return _from_definition(tokenizer.to_str())
+    spaces = {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "first", "split": False}
+    model = {"type": "Unigram", "vocab": scored, "unk_id": 0, "byte_fallback": True}
+    return _from_definition(json.dumps({"version": "1.0", "pre_tokenizer": spaces, "model": model}))
 
 
 def byte_level_definition():
     """The text of a tokenizer.json made of the first merges of a real vocabulary."""
-    import base64
-    import json
-
     visible = [*range(33, 127), *range(161, 173), *range(174, 256)]
     hidden = [byte for byte in range(256) if byte not in visible]
     letters = {byte: chr(byte) for byte in visible}
@@ -86,7 +83,10 @@ def byte_level_definition():
     start = {"id": len(ranks), "content": "<s>", "special": True, "normalized": False}
     start |= {"single_word": False, "lstrip": False, "rstrip": False}
     level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False}
-    single = [{"SpecialToken": {"id": "<s>", "type_id": 0}}, {"Sequence": {"id": "A", "type_id": 0}}]
+    single = [
+        {"SpecialToken": {"id": "<s>", "type_id": 0}},
+        {"Sequence": {"id": "A", "type_id": 0}},
+    ]
     definition = {
         "version": "1.0",
         "added_tokens": [start],
