@@ -73,7 +73,7 @@ _DIGITS = (
 _CURRENCY = _any_of(word for word, unit in UNITS.items() if unit in _CURRENCIES and word != "元")
 # Digits that are joined to letters or further digits belong to a code, a time or a version.
 _AMOUNT = (
-    r"(?<![a-z\d_])(?<![a-z\d]-)(?<!\d[.:/])(?P<sign>-|minus |negative |负)?"
+    r"(?<![a-z\d_])(?<![a-z\d]-)(?<!\d[.:/])(?:v(?=\d+\.))?(?P<sign>-|minus |negative |负)?"
     rf"(?:(?P<before>{_CURRENCY}|百分之) ?(?P<inner_sign>-)?)?"
     rf"(?:(?P<digits>{_DIGITS})|(?P<english>{ENGLISH})|(?P<chinese>{CHINESE}))(?![-.:/]\d)"
     rf"(?: ?(?P<scale>{_any_of(_SCALES)}|(?(before)(?:mm|m|b)|(?!)))(?![a-z克米]))?"

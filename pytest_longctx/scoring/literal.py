@@ -11,7 +11,7 @@ from pytest_longctx.core.chat import Reply
 from pytest_longctx.core.errors import LongctxError
 from pytest_longctx.core.score import Outcome, Reference, Score
 from pytest_longctx.scoring.base import Scorer, clip, scored, spellings
-from pytest_longctx.scoring.text import is_abstention, mentions, tidy, without_echo
+from pytest_longctx.scoring.text import is_abstention, mentions, without_echo
 from pytest_longctx.scoring.values import require_unambiguous, same_value
 
 
@@ -32,7 +32,7 @@ class Contains(Scorer):
     """The reply mentions the answer, or each value in a list, whatever else it says."""
 
     def score(self, reply: Reply, reference: Reference) -> Score:
-        text = without_echo(tidy(reply.text), reference.question)
+        text = without_echo(reply.text, reference.question)
         wanted = _wanted(reference)
         found = [each[0] for each in wanted if any(mentions(text, value) for value in each)]
         if len(found) == len(wanted):

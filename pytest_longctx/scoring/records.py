@@ -10,7 +10,7 @@ from pytest_longctx.core.spec import Plain, typed
 from pytest_longctx.scoring.amounts import Amount
 from pytest_longctx.scoring.base import clip, written
 from pytest_longctx.scoring.text import normalize
-from pytest_longctx.scoring.values import figure_of, require_unambiguous, same_value
+from pytest_longctx.scoring.values import figure_of, magnitude, require_unambiguous, same_value
 
 _TRIED = 50
 """How many records with one key are tried for the best fit."""
@@ -133,7 +133,7 @@ def _identity(value: Any) -> Hashable:
     if isinstance(value, dict | list | tuple):
         return ()
     figure = figure_of(text := written(value))
-    return figure.value if isinstance(figure, Amount) else figure or normalize(text)
+    return magnitude(figure) if figure else normalize(text)
 
 
 def _blank(value: Any) -> bool:

@@ -10,6 +10,8 @@ import unicodedata
 HAN = "\u3400-\u9fff"
 LETTER = r"[^\W\u0e00-\u0eff\u3040-\u9fff\uac00-\ud7af]"
 """A letter or digit of a script that ends its words with a space."""
+CODE = r"(?<![a-z\d])[a-z\d]++(?:[-_.:/][a-z\d]++)*+"
+OR = r",? \(?or (?:maybe |possibly |perhaps )?| ?/ ?| ?或者?是? ?| ?还是 ?"
 LIST_MARK = r"(?:[-+•] |\(?\d{1,3}[.)] |\d{1,3}、)"
 ANSWER_MARK = (
     r"\b(?:final |correct |short |my |the )?answer(?: is| would be| should be)? ?:"
@@ -120,14 +122,16 @@ def answer_line(text: str) -> str:
 
 
 def without_echo(text: str, question: str) -> str:
-    """What a tidied reply says after repeating the question, which ends an echoed prompt."""
-    asked = " ".join(tidy(question).lower().split())
-    if len(asked) < 8:
-        return text
-    # Lines are already trimmed, so a run of line breaks is the only spacing that can differ.
-    flat = re.sub(r"\n{2,}", "\n", text)
-    start = flat.lower().replace("\n", " ").find(asked)
-    return text if start < 0 else flat[start + len(asked) :].strip()
+    """The tidied reply after any copy of the prompt, which ends with the question."""
+    text = tidy(text)
+    if asked := " ".join(tidy(question).lower().split()):
+        # Lines are already trimmed, so a run of line breaks is the only spacing that can differ.
+        flat = re.sub(r"\n{2,}", "\n", text)
+        if len(asked) > 3 and (start := flat.lower().replace("\n", " ").find(asked)) >= 0:
+            return flat[start + len(asked) :].strip()
+    # A copy that the output limit cut short still has the tag that opens the material.
+    before, opened, material = text.partition("<text>\n")
+    return before.strip() if opened and "</text>" not in material else text
 
 
 def is_abstention(text: str) -> bool:

@@ -18,7 +18,7 @@ class CalledTool(Scorer):
     def score(self, reply: Reply, reference: Reference) -> Score:
         expected = _expected(reference)
         extracted = ", ".join(f"{call.name}({call.arguments})" for call in reply.tool_calls)
-        given = []
+        given: list[dict[str, Any]] = []
         for call in reply.tool_calls:
             try:
                 arguments = strict_json(call.arguments.strip() or "{}")
@@ -47,8 +47,8 @@ class CalledTool(Scorer):
 def _expected(reference: Reference) -> list[dict[str, Any]]:
     calls = []
     for each in listed(reference.answer):
-        call = {"name": each} if isinstance(each, str) else each
-        call = {"arguments": {}} | call if isinstance(call, dict) else {}
+        call: dict[str, Any] = {"arguments": {}}
+        call |= each if isinstance(each, dict) else {"name": each}
         name = call.get("name")
         named = isinstance(name, str) and len(name.split()) == 1 and name[0] not in "{["
         if not named or len(call) != 2 or not isinstance(call["arguments"], dict):

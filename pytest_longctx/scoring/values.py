@@ -1,6 +1,8 @@
 """Finding and comparing values, so that equal dates and amounts match however they are spelled."""
 
 import re
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -11,6 +13,8 @@ from pytest_longctx.scoring.text import HAN, LETTER, normalize
 
 Span = tuple[int, int]
 
+_JOINED = rf"(?![ap]m\b){LETTER}|-{LETTER}|[.:/]\d|[+#](?!\w)"
+
 
 class Figure(NamedTuple):
     """A date or an amount, and where it stands."""
@@ -18,6 +22,12 @@ class Figure(NamedTuple):
     start: int
     end: int
     value: Amount | Date
+
+
+class Place(NamedTuple):
+    start: int
+    end: int
+    value: str
 
 
 def figures(text: str) -> list[Figure]:
@@ -57,6 +67,29 @@ def places(text: str, value: str) -> list[Span]:
     return phrase_places(text, value)
 
 
+def locate(text: str, values: Sequence[str]) -> list[Place]:
+    """Where a tidied text holds any of the values, in order. Of two that overlap, the longer."""
+    found = []
+    sought: dict[object, list[tuple[str, Amount | Date]]] = defaultdict(list)
+    for value in values:
+        if figure := figure_of(value):
+            sought[magnitude(figure)].append((value, figure))
+        else:
+            found += [Place(*span, value) for span in phrase_places(text, value)]
+    for start, end, given in figures(text) if sought else ():
+        found += [Place(start, end, v) for v, own in sought[magnitude(given)] if own.accepts(given)]
+    kept: list[Place] = []
+    for each in sorted(found, key=lambda each: (each.start, -each.end)):
+        if not kept or each.start >= kept[-1].end:
+            kept.append(each)
+    return kept
+
+
+def magnitude(figure: Amount | Date) -> Hashable:
+    """A figure without its unit or spelling."""
+    return figure.value if isinstance(figure, Amount) else figure
+
+
 def phrase_places(text: str, phrase: str) -> list[Span]:
     """Where a tidied text holds the words, not as part of a longer word or code."""
     phrase = re.sub(r"^(?:the|an?) (?=\S{2})", "", normalize(phrase))
@@ -74,23 +107,28 @@ def _loosely(part: str) -> str:
     # Folding leaves ß and ς in a text, where `normalize` does not.
     letters = {"ss": "(?:ss|ß)", "σ": "[σς]", ",": ",?", "\\-": "[- ]"}
     escaped = re.sub(r"ss|σ|,|(?<=[a-z])\\-(?=[a-z])", lambda m: letters[m[0]], re.escape(part))
-    return rf" ?{escaped}".removeprefix(" ?") + (" ?" if re.match(f"[{HAN}]", part) else "")
+    return f"{escaped} ?" if re.match(f"[{HAN}]", part) else escaped
 
 
 def _whole(text: str, start: int, end: int) -> bool:
     first, last = text[start], text[end - 1]
     joined_before = re.search(rf"(?:{LETTER}|{LETTER}-|\d[.:/])\Z", text[max(0, start - 2) : start])
-    joined_after = re.match(rf"{LETTER}|-{LETTER}|[.:/]\d|[+#](?!\w)", text[end : end + 2])
+    joined_after = re.match(_JOINED, text[end : end + 3])
     return not (
         (joined_before and re.match(LETTER, first)) or (joined_after and re.match(LETTER, last))
     )
 
 
-def require_unambiguous(*spellings: str) -> None:
-    """Refuse a reference such as 01/02/2024, unless another spelling says which day it is."""
-    found = [figure_of(each) if "/" in each or "-" in each else None for each in spellings]
-    if isinstance(date := found[0], Date) and date.ambiguous:
-        others = [figure_of(each) for each in spellings[1:]]
-        if not any(isinstance(each, Date) and not each.ambiguous for each in others):
-            days = " or ".join(f"{y}-{m:02}-{d:02}" for y, m, d in date.readings)
-            raise LongctxError(f"the answer `{spellings[0]}` can be read two ways; write {days}")
+def is_ambiguous(value: str) -> bool:
+    """Whether a text is a date that can be read day first or month first."""
+    date = figure_of(value) if "/" in value or "-" in value else None
+    return isinstance(date, Date) and date.ambiguous
+
+
+def require_unambiguous(answer: str, *aliases: str) -> None:
+    """Refuse a reference such as 01/02/2024, unless an alias says which day it is."""
+    if is_ambiguous(answer) and all(map(is_ambiguous, aliases)):
+        date = figure_of(answer)
+        assert isinstance(date, Date)
+        days = " or ".join(f"{y}-{m:02}-{d:02}" for y, m, d in date.readings)
+        raise LongctxError(f"the answer `{answer}` can be read two ways; write {days}")
