@@ -1,0 +1,92 @@
+"""A long chat of an exact length, with some turns at chosen depths."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+
+from pytest_longctx.core.chat import Message
+from pytest_longctx.core.digest import Dice
+from pytest_longctx.core.tokenizer import Tokenizer
+from pytest_longctx.haystack.boundaries import best_cut
+from pytest_longctx.haystack.corpus import Corpus
+from pytest_longctx.haystack.draft import Draft
+from pytest_longctx.haystack.length import length_of
+
+_SLACK = 10
+"""Tokens that a passage gives up to end on a sentence: within the leeway of every length."""
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    """Messages that stay together, from a user's to the assistant's closing reply."""
+
+    messages: Sequence[Message]
+    tokens: int
+
+    @staticmethod
+    def of(messages: Sequence[Message], tokenizer: Tokenizer) -> "Turn":
+        return Turn(messages, length_of(messages, (), tokenizer))
+
+
+@dataclass(frozen=True, slots=True)
+class Chat:
+    messages: list[Message]
+    tokens: int
+    depths: tuple[float, ...]
+    """Where each planted turn really starts, as a share of the tokens, in the order given."""
+
+
+def exchange(said: str, replied: str) -> list[Message]:
+    return [{"role": "user", "content": said}, {"role": "assistant", "content": replied}]
+
+
+def lay_out_chat(padding: Sequence[Turn], plants: Sequence[tuple[Turn, float]]) -> Chat:
+    """Put each plant between the turns nearest its depth; those of one depth keep their order."""
+    before = list(accumulate((turn.tokens for turn in padding), initial=0))
+    total = before[-1] + sum(turn.tokens for turn, _ in plants)
+    turns: list[Turn] = []
+    depths = [0.0] * len(plants)
+    used = planted = 0
+    for index in sorted(range(len(plants)), key=lambda index: plants[index][1]):
+        turn, depth = plants[index]
+        cut = max(nearest(before, depth * total - planted), used)
+        turns += [*padding[used:cut], turn]
+        depths[index] = (before[cut] + planted) / total
+        used, planted = cut, planted + turn.tokens
+    turns += padding[used:]
+    return Chat([message for turn in turns for message in turn.messages], total, tuple(depths))
+
+
+def nearest(totals: Sequence[int], target: float) -> int:
+    """The index of the running total that is closest to the target."""
+    after = min(bisect_left(totals, target), len(totals) - 1)
+    return min(max(after - 1, 0), after, key=lambda index: abs(totals[index] - target))
+
+
+def lengthen(
+    openings: Sequence[str], extra: int, corpus: Corpus, dice: Dice
+) -> tuple[list[Draft], tuple[str, ...]]:
+    """Share `extra` tokens of the corpus, or a few fewer, among texts; and notes for the report."""
+    stretch = corpus.stretch(dice, extra + 4 * len(openings))
+    drafts: list[Draft] = []
+    start = 0
+    for opening in openings:
+        bare = Draft(corpus.ruler).add(opening)
+        draft, end, share = bare, start, extra // (len(openings) - len(drafts))
+        room = share
+        while room > 0:
+            target = stretch.tokens_before(start) + room
+            end = max(best_cut(stretch, target, target - min(_SLACK, room), target), start)
+            draft = Draft(corpus.ruler).add(opening)
+            for piece in stretch.pieces(start, end):
+                draft.add(*piece)
+            if (over := draft.tokens - bare.tokens - share) <= 0:
+                break
+            draft, end, room = bare, start, room - over
+        drafts.append(draft)
+        start, extra = end, extra - (draft.tokens - bare.tokens)
+    short = stretch.own_size is not None and start > stretch.own_size
+    return drafts, (
+        "The haystack files are too short, so built-in prose makes up the rest.",
+    ) * short
