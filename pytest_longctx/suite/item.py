@@ -1,7 +1,7 @@
 """The keys that every item has, and the interface of a kind."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import Any, ClassVar, Self
@@ -14,7 +14,7 @@ from pytest_longctx.core.digest import Dice, digest
 from pytest_longctx.core.errors import LongctxError
 from pytest_longctx.core.grid import Case, Cell, ItemPlan, Slot, Thresholds
 from pytest_longctx.core.score import Reference
-from pytest_longctx.core.spec import Spec
+from pytest_longctx.core.spec import Origin, Spec
 from pytest_longctx.core.tokenizer import Tokenizer
 from pytest_longctx.scoring.base import Scorer
 from pytest_longctx.suite.fields import (
@@ -107,12 +107,27 @@ class Item(Spec):
     thresholds: Thresholds = Field(default_factory=Thresholds)
     """What the item must reach to pass."""
 
+    @classmethod
+    def metrics_for(cls, keys: Mapping[str, Any], origin: Origin) -> Sequence[str]:
+        """`metrics`, unless they depend on how the item is written, such as on its scorer."""
+        return cls.metrics
+
+    @model_validator(mode="before")
+    @classmethod
+    def _find_metrics(cls, keys: Any, info: ValidationInfo) -> Any:
+        # A field's validator sees only the fields before it, and a kind's own come after.
+        if isinstance(keys, dict) and "thresholds" in keys:
+            metrics = cls.metrics_for(keys, Origin.of(info))
+            return keys | {"thresholds": (keys["thresholds"], metrics)}
+        return keys
+
     @field_validator("thresholds", mode="plain")
     @classmethod
-    def _read_thresholds(cls, value: object, info: ValidationInfo) -> Thresholds:
-        if isinstance(value, Thresholds):
-            return value
-        return read_thresholds(value, cls.metrics, info.data.get("lengths"))
+    def _read_thresholds(cls, value: tuple[Any, Sequence[str]], info: ValidationInfo) -> Thresholds:
+        written, metrics = value
+        if isinstance(written, Thresholds):
+            return written
+        return read_thresholds(written, metrics, info.data.get("lengths"))
 
     @field_validator("share_haystack")
     @classmethod

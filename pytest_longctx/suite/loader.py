@@ -83,6 +83,8 @@ class _Loader:
     lines: dict[str, int] = field(default_factory=dict)
     """Of each id, in lower case: `-k` and some file systems do not tell cases apart."""
     kinds: set[type[Item] | None] = field(default_factory=set)
+    thresholds: set[str] = field(default_factory=lambda: set(COMMON_THRESHOLDS))
+    """The names that some item can take from `defaults`."""
     cells: int = 0
 
     def suite(self, document: Any) -> Suite:
@@ -147,7 +149,7 @@ class _Loader:
         self.kinds.add(kind)
         if kind is None:
             return None
-        keys = _merge(kind, defaults, own)
+        keys = self._merge(kind, defaults, own)
         keys["kind"] = name
         item = self._validate(kind, keys, line)
         if item:
@@ -164,6 +166,18 @@ class _Loader:
             self.mistakes.append((line, str(error)))
             return None
         return kind
+
+    def _merge(self, kind: type[Item], defaults: YamlMap, own: YamlMap) -> YamlMap:
+        """An item's keys over the defaults that it can use. A null takes a default away."""
+        keys = _overlay(defaults, own, _keys(kind) - {"id"})
+        shared, written = defaults.get("thresholds"), own.get("thresholds", YamlMap())
+        if isinstance(shared, YamlMap) and isinstance(written, YamlMap):
+            usable = {*COMMON_THRESHOLDS, *kind.metrics_for(keys, self.shelf)}
+            self.thresholds |= usable
+            if not keys.get("lengths"):
+                usable -= {"effective_length", "relative"}
+            keys["thresholds"] = _overlay(shared, written, usable)
+        return keys
 
     def _validate(self, model: type[Model], data: YamlMap, line: int) -> Model | None:
         try:
@@ -204,8 +218,7 @@ class _Loader:
             return
         tables = [(defaults, {key for kind in kinds for key in _keys(kind)} - {"id"})]
         if isinstance(thresholds := defaults.get("thresholds"), YamlMap):
-            metrics = {name for kind in kinds for name in kind.metrics}
-            tables.append((thresholds, {*COMMON_THRESHOLDS, *metrics}))
+            tables.append((thresholds, self.thresholds))
         for table, known in tables:
             for key in table.keys() - known:
                 problem = f"defaults: for the kinds in this suite, {unknown_key(key, known)}"
@@ -221,18 +234,6 @@ def _keys(kind: type[Item]) -> frozenset[str]:
     """The keys that a kind takes from `defaults`."""
     keys = frozenset(field.alias or name for name, field in kind.model_fields.items())
     return keys if kind.can_share_haystack else keys - {"share_haystack"}
-
-
-def _merge(kind: type[Item], defaults: YamlMap, own: YamlMap) -> YamlMap:
-    """An item's keys over the defaults that it can use. A null takes a default away."""
-    keys = _overlay(defaults, own, _keys(kind) - {"id"})
-    shared, written = defaults.get("thresholds"), own.get("thresholds", YamlMap())
-    if isinstance(shared, YamlMap) and isinstance(written, YamlMap):
-        usable = {*COMMON_THRESHOLDS, *kind.metrics}
-        if not keys.get("lengths"):
-            usable -= {"effective_length", "relative"}
-        keys["thresholds"] = _overlay(shared, written, usable)
-    return keys
 
 
 def _overlay(defaults: YamlMap, own: YamlMap, usable: Container[str]) -> YamlMap:

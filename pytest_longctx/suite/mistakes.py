@@ -98,8 +98,10 @@ def _sentence(problem: ErrorDetails, model: type[BaseModel]) -> str:
         return str(problem["ctx"]["error"])
     if kind == "missing":
         return f"`{place[-1]}` is missing"
-    if kind == "too_short":
-        return "the list is empty"
+    if kind in ("too_short", "string_too_short") and not (
+        found.strip() if isinstance(found, str) else found
+    ):
+        return "this is empty"
     if kind == "extra_forbidden":
         if found == "" and " " in str(place[-1]):
             return f"unknown key `{place[-1]}`; inside `{{...}}`, text with a comma needs quotes"

@@ -1,0 +1,140 @@
+"""Validate suites and their reference answers, without a model."""
+
+import argparse
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from pytest_longctx.core.chat import Reply
+from pytest_longctx.core.errors import LongctxError
+from pytest_longctx.core.grid import Case, Cell
+from pytest_longctx.core.score import Reference
+from pytest_longctx.core.tokenizer import Tokenizer
+from pytest_longctx.core.units import plural
+from pytest_longctx.haystack.tokenizers import load_tokenizer
+from pytest_longctx.report.text import clip, printable
+from pytest_longctx.scoring.base import written
+from pytest_longctx.scoring.grade import grade, ideal_reply
+from pytest_longctx.scoring.rule import judges
+from pytest_longctx.scoring.text import is_abstention, mentions
+from pytest_longctx.suite.item import Item, Probe
+from pytest_longctx.suite.loader import SUFFIXES, SuiteError, load_suite
+
+_CHOICE = re.compile(r"\bor\b|\w/\w|还是|或|是否|^\W*[A-Ea-e1-5][.)] ", re.MULTILINE)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "paths",
+        nargs="*",
+        type=Path,
+        metavar="PATH",
+        help="suites, or folders to search; default: .",
+    )
+    parser.add_argument("--tokenizer", help="what to count with; default: the item's own, or words")
+
+
+def run(args: argparse.Namespace) -> int:
+    paths = args.paths or [Path()]
+    status = 0
+    for suite in dict.fromkeys(suite for path in paths for suite in _suites_in(path)):
+        try:
+            line = f"{suite.as_posix()}: ok, {_check(suite, args.tokenizer)}"
+        except SuiteError as error:
+            line, status = str(SuiteError(suite.as_posix(), error.mistakes)), 1
+        print(printable(line))
+    return status
+
+
+def _suites_in(path: Path) -> list[Path]:
+    if path.is_file():
+        if not path.name.endswith(SUFFIXES):
+            raise LongctxError(f"pytest would not collect {path}; end its name in {SUFFIXES[0]}")
+        return [path]
+    if not path.is_dir():
+        raise LongctxError(f"there is no file or folder {path}")
+    found = []
+    for folder, inner, names in os.walk(path):
+        inner[:] = [name for name in inner if _is_searched(Path(folder, name))]
+        found += [Path(folder, name) for name in names if name.endswith(SUFFIXES)]
+    if not found:
+        raise LongctxError(f"no *{SUFFIXES[0]} file is in {path}; `longctx init` writes one")
+    return sorted(found)
+
+
+def _is_searched(folder: Path) -> bool:
+    skipped = folder.name.startswith(".") or folder.name in ("node_modules", "build", "dist")
+    return not skipped and not (folder / "pyvenv.cfg").exists()
+
+
+def _check(path: Path, tokenizer_name: str | None) -> str:
+    """What was checked. Raises SuiteError with all that is wrong."""
+    from pytest_longctx.plugin.project import origin_for
+
+    origin = origin_for(path.absolute())
+    suite = load_suite(path.absolute(), origin)
+    problems: list[tuple[int, str]] = []
+    cells = prompts = 0
+    for item in suite.items:
+        faults: dict[str, str] = {}
+        try:
+            folder = Path() if tokenizer_name else origin.folder
+            tokenizer = load_tokenizer(tokenizer_name or item.tokenizer or "words", folder)
+            plan = item.plan(path.as_posix(), tokenizer.name)
+            cells += len(plan.cells)
+            for cell, case in _trials(plan.cells, plan.cases):
+                prompts += 1
+                # One fault a case: the other cells would mostly repeat it.
+                if case.id not in faults and (fault := _fault(item, cell, case, tokenizer)):
+                    faults[case.id] = f"case {case.id}: {fault}" if case.id else fault
+        except LongctxError as error:
+            faults[""] = str(error)
+        problems += [(suite.line_of(item.id), f"{item.id}: {each}") for each in faults.values()]
+    if problems:
+        raise SuiteError(path.as_posix(), problems)
+    built = plural(prompts, "prompt")
+    return f"{plural(len(suite.items), 'item')}, {plural(cells, 'cell')}, {built} built"
+
+
+def _trials(cells: tuple[Cell, ...], cases: tuple[Case, ...]) -> Iterator[tuple[Cell, Case]]:
+    """Every cell of the shortest length, and every case in one of them."""
+    shortest = min((cell.length for cell in cells if cell.length), default=None)
+    tightest = [cell for cell in cells if cell.length == shortest and not cell.control]
+    yield from ((cell, cases[0]) for cell in cells if cell.length in (shortest, None))
+    yield from ((tightest[0], case) for case in cases[1:])
+
+
+def _fault(item: Item, cell: Cell, case: Case, tokenizer: Tokenizer) -> str | None:
+    try:
+        probe = item.probe(item.draw(cell, case, 0, tokenizer))
+        return _misgraded(probe) or (None if item.fresh else _given_away(probe.reference))
+    except LongctxError as error:
+        return str(error)
+
+
+def _misgraded(probe: Probe) -> str | None:
+    reference, rehearsal = probe.reference, probe.request.rehearsal
+    right = rehearsal.right if rehearsal else ideal_reply(probe.rule, reference)
+    rule = [scorer for scorer in probe.rule if scorer not in judges(probe.rule)]
+    if not rule:
+        return None
+    if not (score := grade(rule, right, reference)):
+        return f"the reference `{clip(right.text, 60)}` fails its own scorer: {score.reason}"
+    for decoy in reference.decoys if len(rule) == len(probe.rule) else ():
+        if grade(rule, Reply(decoy), reference):
+            return f"the decoy `{clip(decoy, 60)}` is scored as correct; change it or `score`"
+    return None
+
+
+def _given_away(reference: Reference) -> str | None:
+    """A question may name its answer only as one choice among others."""
+    question = reference.question
+    if isinstance(reference.answer, list | tuple | dict | None) or _CHOICE.search(question):
+        return None
+    if any(mentions(question, decoy) for decoy in reference.decoys):
+        return None
+    for answer in (written(reference.answer), *reference.aliases):
+        if mentions(question, answer) and not is_abstention(answer):
+            return f"the question gives away its answer `{clip(answer, 60)}`; reword it"
+    return None

@@ -1,0 +1,149 @@
+"""The JSON Schema of a suite, for completion and checking in editors."""
+
+import ast
+import inspect
+import textwrap
+from collections import ChainMap
+from functools import cache
+from itertools import pairwise
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
+
+from pytest_longctx.core.registry import Registry
+from pytest_longctx.suite.fields import COMMON_THRESHOLDS
+from pytest_longctx.suite.item import Item
+from pytest_longctx.suite.policy import Policy
+
+_SCALAR = {"type": ["string", "number", "boolean"]}
+
+
+def suite_schema(registry: Registry) -> dict[str, Any]:
+    """The schema for the registry's kinds. `longctx check` is the stricter judge of values."""
+    kinds: dict[str, type[Item]] = {name: registry.find("kind", name) for name in registry.kind}
+    models = [(model, "validation") for model in (Policy, *kinds.values())]
+    references, schema = models_json_schema(
+        models,  # type: ignore[arg-type]
+        ref_template="#/definitions/{model}",
+        schema_generator=_AsEditorsRead,
+    )
+    definitions = schema["$defs"]
+
+    def definition(model: type[BaseModel]) -> dict[str, Any]:
+        found: dict[str, Any] = definitions[references[model, "validation"]["$ref"].split("/")[-1]]
+        return found
+
+    metrics = [name for kind in kinds.values() for name in kind.metrics]
+    metrics += [name for each in registry.scorer for name in registry.find("scorer", each).metrics]
+    named = {"description": "The task.", "enum": list(kinds)}
+    shared = {"kind": named, "thresholds": _thresholds(metrics)}
+    any_key: dict[str, list[Any]] = {}
+    for kind in kinds.values():
+        keys = definition(kind)
+        keys.pop("required", None)  # `defaults` may supply them.
+        for key, value in keys["properties"].items():
+            value = keys["properties"][key] = shared.get(key) or _or_null(value)
+            if value not in any_key.setdefault(key, []):
+                any_key[key].append(value)
+    definitions["AnyKind"] = {
+        "type": "object",
+        "properties": {key: {"anyOf": values} for key, values in any_key.items()},
+        "additionalProperties": False,
+    }
+    any_kind = {"$ref": "#/definitions/AnyKind"}
+    by_kind = [
+        {"if": _has_kind({"const": name}), "then": references[kind, "validation"]}
+        for name, kind in kinds.items()
+    ]
+    item = {
+        "type": "object",
+        "required": ["id"],
+        "properties": {"kind": named},
+        "allOf": [*by_kind, {"if": _has_kind({}), "else": any_kind}],
+    }
+    return {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "pytest-longctx suite",
+        "type": "object",
+        "required": ["items"],
+        "properties": {
+            "defaults": {
+                "description": "Keys for every item that can use them.",
+                "allOf": [any_kind],
+            },
+            "items": {"description": "What to measure.", "type": "array", "items": item},
+            **definition(Policy)["properties"],
+        },
+        "additionalProperties": False,
+        "definitions": definitions,
+    }
+
+
+def _has_kind(kind: dict[str, Any]) -> dict[str, Any]:
+    return {"properties": {"kind": kind}, "required": ["kind"]}
+
+
+def _or_null(schema: dict[str, Any]) -> dict[str, Any]:
+    notes: dict[str, Any] = {key: schema.pop(key) for key in ("description", "default") if key in schema}
+    return {**notes, "anyOf": [schema, {"type": "null"}]}
+
+
+def _thresholds(metrics: list[str]) -> dict[str, Any]:
+    help_ = COMMON_THRESHOLDS | {
+        name: f"The {'highest' if name.endswith('_rate') else 'lowest'} share that passes."
+        for name in metrics
+    }
+    return {
+        "description": _docstrings(Item)["thresholds"],
+        "type": ["object", "null"],
+        "properties": {
+            name: {"description": text, "type": ["string", "number", "null"]}
+            for name, text in help_.items()
+        },
+        "additionalProperties": False,
+    }
+
+
+class _AsEditorsRead(GenerateJsonSchema):
+    """An editor types `45` as a number where the loader sees text, and runs no validator."""
+
+    def str_schema(self, schema: Any) -> JsonSchemaValue:
+        return dict(_SCALAR)
+
+    def function_before_schema(self, schema: Any) -> JsonSchemaValue:
+        inner = super().function_before_schema(schema)
+        one_of_many = [inner["items"]] if "items" in inner else []
+        return {"anyOf": [inner, *one_of_many, dict(_SCALAR)]}
+
+    def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> JsonSchemaValue:
+        return {}
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def emit_warning(self, kind: Any, detail: str) -> None:
+        """A default that is not JSON is simply not shown."""
+
+    def model_schema(self, schema: Any) -> JsonSchemaValue:
+        described = super().model_schema(schema)
+        keys = described.get("properties", {})
+        texts = ChainMap(*map(_docstrings, schema["cls"].__mro__))
+        for name, field in schema["cls"].model_fields.items():
+            if name in texts:
+                keys.get(field.alias or name, {}).setdefault("description", texts[name])
+        return described
+
+
+@cache
+def _docstrings(model: type) -> dict[str, str]:
+    """Each field's docstring. Pydantic could read them, but would at every start."""
+    if not issubclass(model, BaseModel) or model is BaseModel:
+        return {}
+    (body,) = ast.parse(textwrap.dedent(inspect.getsource(model))).body
+    found = {}
+    for pair in pairwise(ast.iter_child_nodes(body)):
+        match pair:
+            case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                found[name] = " ".join(text.split())
+    return found

@@ -1,0 +1,218 @@
+"""The `custom` kind."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from pathlib import PurePosixPath
+from typing import Annotated, Any, ClassVar, Self
+
+from pydantic import BeforeValidator, Field, StringConstraints, model_validator
+
+from pytest_longctx.core.digest import Dice, digest
+from pytest_longctx.core.errors import LongctxError
+from pytest_longctx.core.grid import Case, Cell, Slot
+from pytest_longctx.core.score import Reference
+from pytest_longctx.core.spec import Many, Origin, Share, Spec
+from pytest_longctx.core.tokenizer import Tokenizer
+from pytest_longctx.haystack.assemble import Plant
+from pytest_longctx.haystack.corpus import from_documents, prose
+from pytest_longctx.scoring.base import written
+from pytest_longctx.scoring.grade import ideal_reply
+from pytest_longctx.scoring.match import Match
+from pytest_longctx.scoring.rule import Rule, judge_count, parse_rule, rule_metrics
+from pytest_longctx.suite.files import Document, File
+from pytest_longctx.suite.item import Draw, Probe
+from pytest_longctx.suite.mistakes import Place, refuse, refuse_all
+from pytest_longctx.tasks.compose import PaddedItem, reading_probe
+from pytest_longctx.tasks.custom.cases import Question, Table, summary
+
+Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+
+# Among a team's other files, a question such as "When does it end?" has to say which is meant.
+_ABOUT = {
+    "en": 'Read the text, then answer the question that follows it, about the document "{}".',
+    "zh": "请阅读下面的材料，然后回答材料后面的问题。问题针对的是文档“{}”。",
+}
+
+
+class Passage(Spec):
+    text: Text
+    """What to plant."""
+    depth: Share | None = None
+    """Keeps the passage here in every cell. Without it, it moves with the cell's depth."""
+
+
+def _passage(value: object) -> object:
+    if isinstance(value, dict) and len(value) == 1 and " " in (key := next(iter(value))):
+        raise ValueError(f"`{key}:` is read as a key; put quotes around text that has `: `")
+    return {"text": value} if isinstance(value, str) else value
+
+
+class Custom(PaddedItem):
+    """Your own question and answer, or a table of them, on your own material."""
+
+    not_material: ClassVar[frozenset[str]] = PaddedItem.not_material.union(
+        ("table", "document", "question", "answer", "aliases")
+    )
+    """These are in each case's own digest."""
+
+    document: File | None = None
+    """A text, PDF or Word file that goes in whole, at the cell's depth."""
+    plant: Many[Annotated[Passage, BeforeValidator(_passage)]] = ()
+    """Passages to put in the haystack, each as text or as {text, depth}."""
+    question: Text | None = None
+    """What the model is asked."""
+    answer: Any = None
+    """The reference: text, or a list or mapping for the scorers that take one."""
+    aliases: Many[Text] = ()
+    """Other spellings that are as right."""
+    decoys: Many[Text] = ()
+    """Wrong values that the material suggests. Giving one is reported apart."""
+    score: Rule = Field(default_factory=lambda: (Match(),))
+    """A scorer's name, a mapping with options, or a list that must all pass. Default: match."""
+    table: Table | None = Field(None, alias="cases")
+    """A CSV, xlsx or JSON Lines file with id, document, question, answer, aliases and tags."""
+
+    @classmethod
+    def metrics_for(cls, keys: Mapping[str, Any], origin: Origin) -> Sequence[str]:
+        with suppress(LongctxError):  # A bad rule is reported under its own key.
+            return rule_metrics(parse_rule(keys.get("score", "match"), origin))
+        return ()
+
+    @model_validator(mode="after")
+    def _check_questions(self) -> Self:
+        if self.table is None:
+            if self.question is None:
+                raise refuse("give `question` and `answer`, or `cases`")
+            if problems := list(self._problems(self._questions[""])):
+                raise refuse_all(problems)
+        elif unused := self.model_fields_set & {"question", "answer", "aliases"}:
+            raise refuse_all(("`cases` holds these; remove the key", (key,)) for key in unused)
+        elif rows := [
+            f"{question.where}: {problem}"
+            for question in self._questions.values()
+            for problem, _ in self._problems(question)
+        ]:
+            raise refuse(summary(rows), "cases")
+        return self
+
+    def _problems(self, question: Question) -> Iterator[tuple[str, Place]]:
+        if not (question.document or self.plant):
+            if self.haystack is None:
+                yield "there is nothing to read; give a `document`, `plant` or `haystack`", ()
+            elif self.lengths:
+                fix = "give a `document` or `plant` that holds it, or leave out `lengths`"
+                yield f"a haystack is cut to length, which could lose the answer; {fix}", ()
+        try:
+            ideal_reply(self.score, self._reference(question))
+        except LongctxError as error:
+            yield str(error), ("answer",)
+
+    @cached_property
+    def _questions(self) -> dict[str, Question]:
+        own = Question("", self.question or "", self.answer, self.aliases)
+        return {
+            each.id: each if each.document else replace(each, document=self.document)
+            for each in (self.table.questions if self.table else [own])
+        }
+
+    @property
+    def fresh(self) -> bool:
+        return False
+
+    def default_repeats(self) -> int:
+        """Repeats differ only in padding, and a single file always pads from its start."""
+        varied = self.lengths and (self.haystack is None or len(self.haystack.documents()) > 1)
+        return 3 if varied else 1
+
+    def cells(self) -> list[Cell]:
+        padded = bool(self.lengths or self.haystack)
+        documents = any(each.document for each in self._questions.values())
+        moves = documents or any(each.depth is None for each in self.plant)
+        depths = self.depths if padded and moves else ()
+        control = self.control and padded and (documents or bool(self.plant))
+        grid = [Cell(size, depth) for size in self.lengths or [None] for depth in depths or [None]]
+        return [Cell(control=True)] * control + grid
+
+    def cases(self) -> Sequence[Case]:
+        return [each.case for each in self._questions.values()]
+
+    def judged(self) -> int:
+        return judge_count(self.score)
+
+    def draw(self, cell: Cell, case: Case, repeat: int, tokenizer: Tokenizer) -> Draw:
+        dice = Dice(self._padding(self._questions[case.id], cell, repeat))
+        return Draw(cell, case, repeat, tokenizer, dice)
+
+    def shared_prefix(self, slot: Slot, cell: Cell) -> str | None:
+        question = self._questions[slot.case]
+        reserve = self._reserve(question, cell)
+        if cell.length and not reserve:
+            return None
+        padding = self._padding(question, cell, slot.repeat) if cell.length else cell.id
+        files = [each and each.digest for each in (self.haystack, question.document)]
+        name = question.document and question.document.document().name
+        passages = [(each.text, each.depth) for each in self.plant]
+        frame = self.system, self.language, self.tokenizer
+        return digest(padding, reserve, files, name, passages, frame)
+
+    def probe(self, draw: Draw) -> Probe:
+        question, cell = self._questions[draw.case.id], draw.cell
+        document = question.document.document() if question.document else None
+        others = self._other_files(document)
+        depth = 0.5 if cell.depth is None else cell.depth
+        plants = [
+            Plant(each.text, depth if each.depth is None else each.depth) for each in self.plant
+        ]
+        moving = [n for n, each in enumerate(self.plant) if each.depth is None]
+        instruction = None
+        if document:
+            text, name = document.text.strip(), PurePosixPath(document.name).name
+            if not text:
+                raise LongctxError(f"{document.name} is empty")
+            if not cell.control and (cell.length or others):
+                text = f'<document name="{name}">\n{text}\n</document>'
+                instruction = _ABOUT[self.language].format(name) if others else None
+            plants.insert(0, Plant(text, depth))
+            moving = [n + 1 for n in moving] or [0]
+        return reading_probe(
+            self,
+            draw,
+            plants=plants,
+            needles=moving or None,
+            corpus=from_documents(others, draw.tokenizer, self.language)
+            if others
+            else prose(self.language, draw.tokenizer),
+            instruction=instruction,
+            question=question.text,
+            reference=self._reference(question),
+            rule=self.score,
+            reserve=self._reserve(question, cell),
+            answer_tokens=max(512 if self.judged() else 256, len(written(question.answer))),
+        )
+
+    def _reference(self, question: Question) -> Reference:
+        return Reference(question.answer, question.aliases, self.decoys, question.text)
+
+    def _other_files(self, document: Document | None) -> list[Document]:
+        """The haystack less the document, whose second copy would put the answer elsewhere."""
+        files = self.haystack.documents() if self.haystack else []
+        return [each for each in files if not document or each.digest != document.digest]
+
+    def _padding(self, question: Question, cell: Cell, repeat: int) -> str:
+        """The seed of the padding, which is one for all questions on a document."""
+        subject = question.document.digest if question.document else self.id
+        return digest(self.seed, subject, cell.id, repeat)
+
+    def _reserve(self, question: Question, cell: Cell) -> int:
+        """Tokens kept for the question, so that the text before it is the same for the others.
+
+        It comes in a few sizes, as a size fitted to the table would change with every new row.
+        """
+        if not cell.length or not (question.document or self.table):
+            return 0
+        size = min(max(cell.length // 250, 48), 256)
+        while size * 3 < len(question.text.encode()):
+            size *= 2
+        return size
