@@ -1,0 +1,129 @@
+"""The `absent_needle` kind: the key asked for may not be there."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Annotated, ClassVar
+
+from pydantic import Field
+
+from pytest_longctx.core.chat import Reply
+from pytest_longctx.core.score import Outcome, Reference, Score
+from pytest_longctx.haystack.assemble import Plant
+from pytest_longctx.scoring.base import Scorer, scored
+from pytest_longctx.scoring.match import Match
+from pytest_longctx.suite.fields import Depths
+from pytest_longctx.suite.item import Draw, Probe
+from pytest_longctx.tasks.compose import PaddedItem, reading_probe
+from pytest_longctx.tasks.composite.item import CompositeItem, Knob
+from pytest_longctx.tasks.composite.labels import LABEL, VALUE, families, locker, values
+from pytest_longctx.tasks.composite.reading import marked_parts, own_words, says_none, sentences
+from pytest_longctx.tasks.composite.scatter import ending, spread
+
+_NONE = "none"
+_NUMBER = r"(?<![\w,])\d[\d,]{2,}+"
+
+
+class Present(Match):
+    """The reply gives the code, and does not also say that there is none."""
+
+    metrics: ClassVar[tuple[str, ...]] = ("false_abstention_rate",)
+
+    def score(self, reply: Reply, reference: Reference) -> Score:
+        score = super().score(reply, reference)
+        verdict = _verdict(own_words(reply.text, reference.question))
+        if score and re.search(rf"(?i)\b{_NONE}\b(?! of)", verdict):
+            score = scored(Outcome.WRONG, verdict, "gives the code, but also says `none`")
+        elif not score and says_none(verdict):
+            score = scored(Outcome.ABSTAINED, verdict, "says `none`, but the code is in the text")
+        abstained = score.outcome is Outcome.ABSTAINED
+        return replace(score, metrics={"false_abstention_rate": float(abstained)})
+
+
+class Absent(Scorer):
+    """The reply says that there is no code, and offers none."""
+
+    metrics: ClassVar[tuple[str, ...]] = ("invention_rate",)
+
+    owners: tuple[str, ...]
+    """The locker that each of the reference's decoys opens."""
+
+    def score(self, reply: Reply, reference: Reference) -> Score:
+        text = own_words(reply.text, reference.question)
+        verdict, offered = _verdict(text), self._offered(text, reference)
+        if offered:
+            outcome = Outcome.DECOY if offered[0] in reference.decoys else Outcome.WRONG
+            source = "another locker's code" if outcome is Outcome.DECOY else "an invented code"
+            place = "beside" if says_none(verdict) else "in place of"
+            reason = f"gives `{offered[0]}`, {source}, {place} `none`"
+        elif says_none(verdict):
+            outcome, reason = Outcome.CORRECT, "finds no code, as expected"
+        else:
+            outcome, reason = Outcome.WRONG, "does not say that there is no such code"
+        return scored(outcome, verdict, reason, metrics={"invention_rate": float(bool(offered))})
+
+    def _offered(self, text: str, reference: Reference) -> list[str]:
+        """The codes in a reply, but for those that it only reports of their own lockers."""
+        asked = re.findall(LABEL, reference.question)[0]
+        verdict, named = _verdict(text), set(re.findall(LABEL, text.upper()))
+        pairs = zip(reference.decoys, self.owners, strict=True)
+        reported = {code for code, owner in pairs if owner in named and says_none(verdict)}
+        offered = []
+        for sentence in sentences(text):
+            lockers = set(re.findall(LABEL, sentence.upper()))
+            answering = sentence.endswith(verdict) and bool(verdict)
+            # There even a short number is an answer, and a code needs its own locker beside it.
+            excused = reported if lockers - {asked} or not (answering or lockers) else set()
+            codes = re.findall(_NUMBER if answering else VALUE, sentence)
+            offered += [code for each in codes if (code := each.replace(",", "")) not in excused]
+        return offered
+
+
+def _verdict(text: str) -> str:
+    """The sentence that answers: the marked one, or else the last or first that says none."""
+    if marked := [each for part in marked_parts(text)[:1] for each in sentences(part)]:
+        return marked[0]
+    said = sentences(text) or [""]
+    if re.fullmatch(r"[\d,.]+", said[-1]):
+        return said[-1]
+    return next(filter(says_none, [said[-1], *said[:2]]), said[0])
+
+
+class AbsentNeedle(CompositeItem, PaddedItem):
+    """Give a key's value when it is there, and say so when it is not."""
+
+    metrics: ClassVar[tuple[str, ...]] = (*Absent.metrics, *Present.metrics)
+
+    depths: Depths = (0.1, 0.5, 0.9)
+    """Where the needle starts, or the look-alike that takes its place."""
+    decoys: Knob[Annotated[int, Field(ge=1, le=50)]] = (3,)
+    """How many further keys look like the one asked for."""
+
+    def knobs(self) -> Mapping[str, Sequence[str | int]]:
+        # Always both, or a model that never answers would pass.
+        return {"key": ("present", "absent"), "decoys": self.decoys}
+
+    def probe(self, draw: Draw) -> Probe:
+        dice, setting = draw.dice, self.setting(draw.cell)
+        present = setting["key"] == "present"
+        missing, *keys = families(dice, 1, setting["decoys"] + 2)[0]
+        codes = values(dice, len(keys))
+        depth = 0.5 if draw.cell.depth is None else draw.cell.depth
+        depths = [depth, *spread(setting["decoys"], None, dice)]
+        form = f'the code, or "{_NONE}" if the text does not give it'
+        probe = reading_probe(
+            self,
+            draw,
+            plants=list(map(Plant, map(locker, keys, codes), depths)),
+            needles=[0],
+            question=f"Which code opens locker {keys[0] if present else missing}? {ending(form)}",
+            reference=(
+                Reference(codes[0], decoys=tuple(codes[1:]))
+                if present
+                else Reference(_NONE, decoys=tuple(codes))
+            ),
+            rule=[Present() if present else Absent(owners=tuple(keys))],
+            answer_tokens=512,
+            wrong=_NONE if present else codes[0] + "0",
+        )
+        return probe if present else replace(probe, needles=())

@@ -1,0 +1,127 @@
+"""The `aggregate` kind: sum, count or list the scattered records that meet three conditions."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import cycle
+from typing import Annotated, ClassVar, Literal, NamedTuple
+
+from pydantic import Field
+
+from pytest_longctx.core.chat import Reply
+from pytest_longctx.core.digest import Dice
+from pytest_longctx.core.score import Outcome, Reference, Score
+from pytest_longctx.scoring.number import Number
+from pytest_longctx.scoring.values import same_value
+from pytest_longctx.suite.item import Draw, Probe
+from pytest_longctx.tasks.compose import PaddedItem
+from pytest_longctx.tasks.composite.item import CompositeItem, Knob
+from pytest_longctx.tasks.composite.labels import families
+from pytest_longctx.tasks.composite.listing import Listing
+from pytest_longctx.tasks.composite.scatter import ending, listing_probe, scattered_probe
+
+_PARTS = ("bearings", "brackets", "fuses", "gaskets", "hinges", "rivets", "valves", "washers")
+_CITIES = ("Accra", "Dublin", "Hanoi", "Lima", "Lisbon", "Oslo", "Perth", "Quito", "Riga", "Tunis")
+_WORDINGS = (
+    "Order {name} sent {size} {part} to {city}.",
+    "{city} received {size} {part} under order {name}.",
+    "The {size} {part} of order {name} went to {city}.",
+)
+_QUESTIONS = {
+    "sum": ("Take only the orders that {}. What do their quantities add up to?", "the total"),
+    "count": ("How many orders {}?", "that number"),
+    "list": ("Which orders {}?", "the label of each, with commas between"),
+}
+
+
+class Total(Number):
+    """The reply gives the sum or count. Being one record off earns half."""
+
+    one_under: tuple[str, ...]
+    one_over: tuple[str, ...]
+
+    def score(self, reply: Reply, reference: Reference) -> Score:
+        score = super().score(reply, reference)
+        for totals, outcome, slip in (
+            (self.one_under, Outcome.WRONG, "one matching order were left out"),
+            (self.one_over, Outcome.DECOY, "one near miss were taken in"),
+        ):
+            if not score and any(same_value(each, score.extracted) for each in totals):
+                reason = f"{score.reason}, as if {slip}"
+                return replace(score, outcome=outcome, value=0.5, reason=reason)
+        return score
+
+
+class _Order(NamedTuple):
+    name: str
+    size: int
+    text: str
+
+
+class Aggregate(CompositeItem, PaddedItem):
+    """Find all the records that meet some conditions, among records that just fail to."""
+
+    metrics: ClassVar[tuple[str, ...]] = Listing.metrics
+
+    ask: Knob[Literal["sum", "count", "list"]] = ("sum", "count", "list")
+    """What to do with the records that match."""
+    records: Knob[Annotated[int, Field(ge=6, le=200)]] = (16,)
+    """How many records there are. From two to half of them match."""
+
+    def knobs(self) -> Mapping[str, Sequence[str | int]]:
+        return {"ask": self.ask, "records": self.records}
+
+    def probe(self, draw: Draw) -> Probe:
+        setting = self.setting(draw.cell)
+        conditions, matches, misses = _orders(draw.dice, setting["records"])
+        passages = draw.dice.shuffled(order.text for order in (*matches, *misses))
+        asking, form = _QUESTIONS[setting["ask"]]
+        question = f"{asking.format(conditions)} {ending(form)}"
+        if setting["ask"] == "list":
+            sources = {order.name: order.text for order in matches}
+            decoys = [order.name for order in misses]
+            return listing_probe(
+                self, draw, passages=passages, question=question, sources=sources, decoys=decoys
+            )
+
+        def shares(orders: list[_Order]) -> list[int]:
+            return [order.size if setting["ask"] == "sum" else 1 for order in orders]
+
+        total = sum(shares(matches))
+        under = tuple(str(total - share) for share in shares(matches))
+        over = tuple(str(total + share) for share in shares(misses))
+        return scattered_probe(
+            self,
+            draw,
+            passages=passages,
+            needles=[order.text for order in matches],
+            question=question,
+            reference=Reference(str(total)),
+            rule=[Total(one_under=under, one_over=over)],
+            wrong=under[0],
+            decoy=over[0],
+        )
+
+
+def _orders(dice: Dice, count: int) -> tuple[str, list[_Order], list[_Order]]:
+    """The conditions in words, the orders that meet them, and those that fail just one."""
+    (part, *parts), (city, *cities) = dice.shuffled(_PARTS), dice.shuffled(_CITIES)
+    floor = dice.between(40, 60) * 10
+    # No two orders are the same size, and none is on the boundary.
+    large = iter(dice.sample(range(floor + 1, 1000), count))
+    small = iter(dice.sample(range(floor - count - 100, floor), count))
+    names = (name for (name,) in families(dice, count, 1))
+
+    def order(failing: str | None) -> _Order:
+        name, size = next(names), next(small if failing == "size" else large)
+        text = dice.pick(_WORDINGS).format(
+            name=name,
+            size=size,
+            part=dice.pick(parts) if failing == "part" else part,
+            city=dice.pick(cities) if failing == "city" else city,
+        )
+        return _Order(name, size, text)
+
+    matches = [order(None) for _ in range(dice.between(2, count // 2))]
+    failings = cycle(dice.shuffled(["size", "part", "city"]))
+    misses = [order(next(failings)) for _ in range(count - len(matches))]
+    return f"sent more than {floor} {part} to {city}", matches, misses

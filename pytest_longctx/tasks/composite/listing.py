@@ -1,0 +1,73 @@
+"""Scoring an answer of several entries, with recall by the depth of each."""
+
+import re
+from collections.abc import Sequence
+from typing import ClassVar
+
+from pytest_longctx.core.chat import Reply
+from pytest_longctx.core.score import Outcome, Reference, Score
+from pytest_longctx.scoring.base import Scorer, clip, scored
+from pytest_longctx.tasks.composite.labels import LABEL
+from pytest_longctx.tasks.composite.reading import final_list, marked_parts, own_words, says_none
+
+
+class Listing(Scorer):
+    """The reply's answer lists every expected label and no other, in any order."""
+
+    metrics: ClassVar[tuple[str, ...]] = ("precision", "recall")
+
+    depths: tuple[float, ...] = ()
+    """Where each expected entry stands in the haystack."""
+
+    def entries(self, text: str, reference: Reference) -> list[str]:
+        """What the reply puts forward, spelled as the reference would."""
+        for named in re.findall(LABEL, reference.question):
+            # `The parents of KT482 are` does not offer KT482; a list with it in does.
+            listed = rf"((?:^|[-,:.] |\band |\[)\"?{named}\"?(?=$|[,.\]]| and\b))"
+            text = re.sub(f"(?im){listed}|{named}", lambda found: found[1] or "it", text)
+        return re.findall(LABEL, final_list(text, LABEL).upper())
+
+    def score(self, reply: Reply, reference: Reference) -> Score:
+        text = own_words(reply.text, reference.question)
+        given, expected = dict.fromkeys(self.entries(text, reference)), reference.answer
+        missing = [each for each in expected if each not in given]
+        extra = [each for each in given if each not in expected]
+        right = len(expected) - len(missing)
+        precision, recall = right / max(len(given), 1), right / len(expected)
+        metrics = {"precision": precision, "recall": recall}
+        metrics |= self._recall_by_depth([each in given for each in expected])
+        if not missing and not extra:
+            outcome, reason = Outcome.CORRECT, "lists just what was expected"
+        elif given:
+            outcome = Outcome.DECOY if set(extra) & set(reference.decoys) else Outcome.WRONG
+            faults = (("misses", missing), ("adds", extra))
+            reason = f"has {right} of {len(expected)}" + "".join(
+                f"; {verb} {clip(', '.join(entries))}" for verb, entries in faults if entries
+            )
+        elif any(map(says_none, [text, *marked_parts(text)[:1]])):
+            outcome, reason = Outcome.ABSTAINED, "says that it does not have the answer"
+        else:
+            outcome, reason = Outcome.WRONG, f"lists nothing like `{expected[0]}`"
+        # The lower of the two, so that listing every candidate earns no more than guessing.
+        return scored(outcome, ", ".join(given), reason, min(precision, recall), metrics)
+
+    def ideal(self, reference: Reference) -> Reply:
+        return answer_of(reference.answer)
+
+    def forfeit(self, outcome: Outcome) -> dict[str, float]:
+        return super().forfeit(outcome) | self._recall_by_depth([False] * len(self.depths))
+
+    def _recall_by_depth(self, found: Sequence[bool]) -> dict[str, float]:
+        groups: dict[str, list[bool]] = {}
+        for depth, hit in sorted(zip(self.depths, found, strict=False)):
+            groups.setdefault(recall_at(depth), []).append(hit)
+        return {name: sum(hits) / len(hits) for name, hits in groups.items()}
+
+
+def recall_at(depth: float) -> str:
+    """The metric for a needle at this depth, which goes by the nearest quarter."""
+    return f"recall:{round(depth * 4) * 25}%"
+
+
+def answer_of(entries: Sequence[str]) -> Reply:
+    return Reply(f"Answer: {', '.join(entries)}")

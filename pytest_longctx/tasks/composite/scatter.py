@@ -1,0 +1,71 @@
+"""Prompts whose material is scattered through the haystack."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from pytest_longctx.core.digest import Dice
+from pytest_longctx.core.score import Reference
+from pytest_longctx.haystack.assemble import Plant
+from pytest_longctx.suite.item import Draw, Item, Probe
+from pytest_longctx.tasks.compose import reading_probe
+from pytest_longctx.tasks.composite.listing import Listing, answer_of
+
+_BAND = 0.2
+"""The share of the haystack that the material takes up in a cell with a depth."""
+
+
+def spread(count: int, depth: float | None, dice: Dice) -> list[float]:
+    """Rising depths, one in each equal part of the haystack or of the band around `depth`."""
+    span = 1.0 if depth is None else _BAND
+    start = min(max((depth or 0) - span / 2, 0), 1 - span)
+    return [start + span * (part + dice.random()) / count for part in range(count)]
+
+
+def ending(form: str) -> str:
+    """How a question asks for its answer, leaving the model free to think aloud first."""
+    return f'End your reply with one line: "Answer:" and then {form}.'
+
+
+def scattered_probe(
+    item: Item, draw: Draw, *, passages: Sequence[str], needles: Sequence[str], **rest: Any
+) -> Probe:
+    """Plant the passages in their order. The rest is as for `reading_probe`."""
+    depths = spread(len(passages), draw.cell.depth, draw.dice.fork("depths"))
+    # A simulated model goes by the first needle, so that is the one hardest to reach.
+    indexes = sorted(map(passages.index, needles), key=lambda index: abs(depths[index] - 0.5))
+    plants = list(map(Plant, passages, depths))
+    room = min(512 + 32 * len(passages), 4096)  # enough to go through the passages aloud
+    return reading_probe(item, draw, plants=plants, needles=indexes, answer_tokens=room, **rest)
+
+
+def listing_probe(
+    item: Item,
+    draw: Draw,
+    *,
+    sources: Mapping[str, str],
+    decoys: Sequence[str],
+    steps: Sequence[str] = (),
+    scorer: type[Listing] = Listing,
+    **rest: Any,
+) -> Probe:
+    """A scattered probe whose answer is a list.
+
+    `sources` maps each expected entry to the passage that gives it; `steps` are the other
+    passages that a reader needs.
+    """
+    expected = list(sources)
+    probe = scattered_probe(
+        item,
+        draw,
+        needles=[*sources.values(), *steps],
+        reference=Reference(expected, decoys=tuple(decoys)),
+        rule=[scorer()],
+        wrong=answer_of(expected[:-1]),
+        decoy=answer_of([*expected[1:], decoys[0]]),
+        **rest,
+    )
+    if draw.cell.control:
+        return probe
+    depth_of = dict(zip(probe.needles, probe.depths, strict=True))
+    return replace(probe, rule=[scorer(depths=tuple(depth_of[each] for each in sources.values()))])

@@ -1,0 +1,125 @@
+"""The `graph_walk` kind: in an edge list, a node's parents or the nodes at a distance from it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Annotated, ClassVar, Literal, NamedTuple
+
+from pydantic import Field
+
+from pytest_longctx.core.digest import Dice
+from pytest_longctx.core.units import plural
+from pytest_longctx.haystack.corpus import generated
+from pytest_longctx.suite.item import Draw, Probe
+from pytest_longctx.tasks.composite.item import CompositeItem, Knob, Setting
+from pytest_longctx.tasks.composite.labels import LABEL_COUNT, families, label, number_of
+from pytest_longctx.tasks.composite.listing import Listing
+from pytest_longctx.tasks.composite.scatter import ending, listing_probe
+
+Edge = tuple[str, str]
+
+_PADDING_NODES = 300_000
+"""The padding joins only labels numbered below this, so it cannot change an answer."""
+_INSTRUCTION = 'The text lists a directed graph. A line "A -> B" is an edge from A to B.'
+_PARENTS = "Which nodes have an edge to {start}? Do not count {start} itself."
+_DISTANCE = (
+    "Which nodes are exactly {edges} away from {start}, by the shortest path along the arrows? "
+    "Do not count {start} itself."
+)
+
+
+class _Walk(NamedTuple):
+    layers: list[list[Edge]]
+    """The edges that first reach each node, by distance. The last layer's nodes are the answer."""
+    traps: list[Edge]
+
+
+class GraphWalk(CompositeItem):
+    """Follow edges that lie far apart in a long list of them."""
+
+    metrics: ClassVar[tuple[str, ...]] = Listing.metrics
+
+    ask: Knob[Literal["parents", "distance"]] = ("parents", "distance")
+    """For a node's `parents`, or for the nodes at a `distance` of `hops` from it."""
+    hops: Knob[Annotated[int, Field(ge=1, le=12)]] = (3,)
+    """The distance, in edges."""
+    width: Knob[Annotated[int, Field(ge=2, le=20)]] = (3,)
+    """How many nodes the answer has, and each step on the way to it."""
+
+    def knobs(self) -> Mapping[str, Sequence[str | int]]:
+        return {"ask": self.ask, "hops": self.hops, "width": self.width}
+
+    def settings(self) -> list[Setting]:
+        return [
+            each if each["ask"] == "distance" else {"ask": "parents", "width": each["width"]}
+            for each in super().settings()
+        ]
+
+    def probe(self, draw: Draw) -> Probe:
+        dice, setting = draw.dice, self.setting(draw.cell)
+        hops, width, backwards = setting.get("hops", 1), setting["width"], "hops" not in setting
+        own = map(label, dice.sample(range(_PADDING_NODES, LABEL_COUNT), 2 * hops * width + 2))
+        start, twin = _twins(dice)
+        inner = (name for name in own if name not in (start, twin))
+        # Low numbers come first in the padding, so these are nodes that this prompt has.
+        reach = 300 + (draw.cell.length or 0) // 32
+        outer = map(label, dice.sample(range(reach), 4 * width))
+        walk, rival = (_walk(each, hops, width, inner, outer, dice) for each in (start, twin))
+
+        def lines(*layers: list[Edge]) -> list[str]:
+            return [_line(*(e[::-1] if backwards else e)) for layer in layers for e in layer]
+
+        *steps, last = walk.layers
+        answer = [node for _, node in last]
+        planted = [*walk.layers, walk.traps, *rival.layers, rival.traps]
+        others = [node for edges in reversed(planted) for edge in edges for node in edge]
+        asking = _PARENTS if backwards else _DISTANCE
+        question = asking.format(start=start, edges=plural(hops, "edge"))
+        return listing_probe(
+            self,
+            draw,
+            passages=dice.shuffled(lines(*planted)),
+            corpus=generated("graph_walk", _padding, draw.tokenizer),
+            instruction=_INSTRUCTION,
+            question=f"{question} {ending('all of those nodes, with commas between')}",
+            sources=dict(zip(answer, lines(last), strict=True)),
+            steps=lines(*steps),
+            decoys=[node for node in dict.fromkeys(others) if node not in answer],
+        )
+
+
+def _walk(
+    start: str, hops: int, width: int, inner: Iterator[str], outer: Iterator[str], dice: Dice
+) -> _Walk:
+    """Layers of `inner` nodes around a start, tied to the padding by `outer` ones."""
+    nodes, layers = [[start]], []
+    for _ in range(hops):
+        layers.append([(dice.pick(nodes[-1]), next(inner)) for _ in range(width)])
+        nodes.append([node for _, node in layers[-1]])
+    *_, before, last = nodes
+    traps = [(node, next(outer)) for node in last]  # one edge too far
+    traps += [(next(outer), dice.pick(before)) for _ in last]  # against the arrows
+    if hops > 1:
+        # Walks of the right length, to the start and to a node that has a shorter path.
+        traps += [(before[0], start), (before[1], before[0])]
+    return _Walk(layers, traps)
+
+
+def _twins(dice: Dice) -> list[str]:
+    """Two labels that look alike, neither of which the padding uses."""
+    while True:
+        twins = families(dice, 1, 2)[0]
+        if min(map(number_of, twins)) >= _PADDING_NODES:
+            return twins
+
+
+def _padding(index: int) -> str:
+    """Edges between nodes of nearby numbers, shuffled a little, none twice and none a loop."""
+    edge = index - index % 64 + index * 37 % 64
+    noise = edge * 2_654_435_761 >> 16
+    near = edge // 2
+    far = near + 1 + noise % 12 * 2 + edge % 2
+    ends = label(near % _PADDING_NODES), label(far % _PADDING_NODES)
+    return _line(*(ends[::-1] if noise & 64 else ends)) + "\n"
+
+
+def _line(source: str, target: str) -> str:
+    return f"{source} -> {target}"

@@ -1,0 +1,91 @@
+"""The `multi_needle` kind: several keys asked at once, or several values for one key."""
+
+import re
+from collections.abc import Mapping, Sequence
+from itertools import groupby, zip_longest
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import Field
+
+from pytest_longctx.core.score import Reference
+from pytest_longctx.suite.item import Draw, Probe
+from pytest_longctx.tasks.compose import PaddedItem
+from pytest_longctx.tasks.composite.item import CompositeItem, Knob
+from pytest_longctx.tasks.composite.labels import LABEL, VALUE, families, locker, values
+from pytest_longctx.tasks.composite.listing import Listing
+from pytest_longctx.tasks.composite.reading import final_list
+from pytest_longctx.tasks.composite.scatter import ending, listing_probe
+
+
+class Codes(Listing):
+    """The reply lists all the codes of one locker, and no other."""
+
+    def entries(self, text: str, reference: Reference) -> list[str]:
+        return [each.replace(",", "") for each in re.findall(VALUE, final_list(text, VALUE))]
+
+
+class Pairs(Listing):
+    """The reply gives each locker its own code."""
+
+    def entries(self, text: str, reference: Reference) -> list[str]:
+        either = f"{LABEL}|{VALUE}"
+        found = [each.replace(",", "") for each in re.findall(either, final_list(text, either))]
+        runs = [list(run) for _, run in groupby(map(str.upper, found), str.isdigit)]
+        if len(runs) == 1 and found[0].isdigit():
+            asked = re.findall(LABEL, reference.question)
+            pairs = zip_longest(asked[: len(found)], found, fillvalue="?")
+            return [_pair(key, code) for key, code in pairs]
+        return [pair for two in zip(runs[::2], runs[1::2], strict=False) for pair in _join(*two)]
+
+
+def _join(first: list[str], second: list[str]) -> list[str]:
+    """Pair a run of lockers with the run of codes that follows it, or that it follows."""
+    keys, codes = (second, first) if first[0].isdigit() else (first, second)
+    if len(keys) != len(codes):
+        keys = [keys[0] if keys is second else keys[-1]] * len(codes)
+    return list(map(_pair, keys, codes))
+
+
+def _pair(key: str, code: str) -> str:
+    return f"{key} = {code}"
+
+
+class MultiNeedle(CompositeItem, PaddedItem):
+    """Find several needles at once, among as many look-alikes."""
+
+    metrics: ClassVar[tuple[str, ...]] = Listing.metrics
+
+    ask: Knob[Literal["keys", "values"]] = ("keys", "values")
+    """For the values of several `keys`, or for the several `values` of one key."""
+    needles: Knob[Annotated[int, Field(ge=2, le=100)]] = (5,)
+    """How many needles the answer takes."""
+
+    def knobs(self) -> Mapping[str, Sequence[str | int]]:
+        return {"ask": self.ask, "needles": self.needles}
+
+    def probe(self, draw: Draw) -> Probe:
+        dice, setting = draw.dice, self.setting(draw.cell)
+        count, by_key = setting["needles"], setting["ask"] == "keys"
+        twins = families(dice, count, 2) if by_key else families(dice, 1, 2) * count
+        keys, others = zip(*twins, strict=True)
+        codes = values(dice, 2 * count)
+        right, rival = codes[:count], codes[count:]
+        needles = list(map(locker, keys, right))
+        if by_key:
+            question = f"Which code opens each of the lockers {', '.join(keys)}?"
+            form = "LOCKER = CODE for each, with commas between"
+            expected = list(map(_pair, keys, right))
+            decoys = [*map(_pair, keys, rival), *map(_pair, others, rival)]
+        else:
+            question = f"Several codes open locker {keys[0]}. What are they?"
+            form = "all of those codes, with commas between"
+            expected, decoys = right, rival
+        return listing_probe(
+            self,
+            draw,
+            passages=dice.shuffled([*needles, *map(locker, others, rival)]),
+            question=f"{question} {ending(form)}",
+            sources=dict(zip(expected, needles, strict=True)),
+            decoys=decoys,
+            scorer=Pairs if by_key else Codes,
+        )
