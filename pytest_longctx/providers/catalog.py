@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 from pytest_longctx.core.chat import Usage
 
 if TYPE_CHECKING:
-    from genai_prices.types import ModelInfo, Provider
+    from genai_prices.types import ModelInfo, PriceContext, Provider
 
 
 @dataclass(frozen=True)
 class Listing:
     seller: "Provider"
     model: "ModelInfo"
-    variant: dict[str, Any]
+    variant: "PriceContext"
     """Request fields that choose another rate."""
 
     def cost(self, usage: Usage) -> float | None:
@@ -51,5 +51,5 @@ def find_listing(address: str, model: str, fields: dict[str, Any]) -> Listing | 
         and re.match(r"[\w.-]", address[matched.end() :])
     ):
         return None
-    variant = {name: fields[name] for name in ("service_tier", "speed") if name in fields}
+    variant: Any = {name: fields[name] for name in ("service_tier", "speed") if name in fields}
     return Listing(seller, info, variant)

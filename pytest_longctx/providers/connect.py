@@ -35,15 +35,18 @@ def connect(name: str, *, root: Path, registry: Registry, base_url: str | None =
 
 
 def _profile(name: str, root: Path, registry: Registry) -> Profile:
-    if ":" in name:
+    scheme, colon, _ = name.partition(":")
+    if colon and scheme in registry.provider:
         return Profile.model_construct(model=name)
     tables = profile_tables(root)
     if name in tables:
         return parse_profile(name, tables[name], root)
-    if name in registry.provider:
+    if colon or name in registry.provider:
         return Profile.model_construct(model=name)
     fix = f"write PROVIDER:MODEL, like `openai:{name}` or `sim:strong`"
-    if tables:
+    if name.partition(".")[0] in tables:
+        fix = f'a name with a dot needs quotes: [tool.longctx.models."{name}"]'
+    elif tables:
         fix += f", or name a profile: {suggest(name, tables)}"
     raise LongctxError(f"model `{name}` is not a profile in {root / 'pyproject.toml'}; {fix}")
 

@@ -35,40 +35,35 @@ class Draft:
 
     def write(self, text: str | None) -> None:
         if text:
-            self._arrived(text)
-            self._text.append(text)
+            self._text.append(self._keep(text))
 
     def think(self, text: str | None) -> None:
         self.reasoned = True
-        if text:
-            self._arrived(text)
+        self.pass_over(text)
 
-    def pass_over(self, text: str | None) -> None:
-        """Take output that is no part of the answer."""
-        if text:
-            self._arrived(text)
+    def pass_over(self, output: object) -> None:
+        """Note that output arrived, without making it part of the answer."""
+        if output:
+            if self._first_token is None:
+                self._first_token = time.perf_counter() - self._started
+            self._alive()
 
     def call(self, key: Any, name: str | None, arguments: Any = None) -> None:
         """Begin a tool call, with the arguments that hold unless some are streamed."""
-        self._arrived(name or "")
         if not isinstance(arguments, str):
             arguments = json.dumps(arguments or {}, ensure_ascii=False)
-        self._arrived(arguments)
-        self._calls[key] = (name or "", [], arguments or "{}")
+        self._calls[key] = (self._keep(name or ""), [], self._keep(arguments or "{}"))
 
     def argue(self, key: Any, arguments: str | None) -> None:
         """Add to the arguments of a call that has begun."""
         if arguments and key in self._calls:
-            self._arrived(arguments)
-            self._calls[key][1].append(arguments)
+            self._calls[key][1].append(self._keep(arguments))
 
     def count(self, **counts: Any) -> None:
-        """Take the server's counts. None leaves an earlier count as it is."""
-        known = {name: getattr(self.usage, name) for name in counts}
-        for name, count in counts.items():
-            if type(count) is int and count >= (1 if name == "input_tokens" else 0):
-                known[name] = count  # an input of 0 tokens is a server's way of not counting
-        self.usage = Usage(**known)
+        """Take those of the server's counts that make sense."""
+        sound = {name: each for name, each in counts.items() if type(each) is int and each >= 0}
+        # An input of no tokens is a server's way of not counting, and must not look like a cut.
+        self.usage = Usage(**sound) if sound.get("input_tokens") else Usage()
 
     def end(self, finish: Finish) -> None:
         self.finish, self.ended = finish, True
@@ -93,15 +88,14 @@ class Draft:
             time.perf_counter() - self._started,
         )
 
-    def _arrived(self, text: str) -> None:
+    def _keep(self, text: str) -> str:
         if not isinstance(text, str):
             raise TypeError(f"expected text, found {type(text).__name__}")
-        if self._first_token is None:
-            self._first_token = time.perf_counter() - self._started
         self._size += len(text)
         if self._size > MAX_REPLY_CHARACTERS:
             raise CallError(
                 f"the reply is over {MAX_REPLY_CHARACTERS:,} characters; "
                 "check that the server honours the output limit"
             )
-        self._alive()
+        self.pass_over(text)
+        return text

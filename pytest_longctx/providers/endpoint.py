@@ -4,12 +4,13 @@ import os
 import re
 from base64 import b64encode
 from dataclasses import dataclass
-from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
+from functools import cached_property
+from urllib.parse import SplitResult, parse_qs, unquote, urlsplit
 
 from pytest_longctx.core.errors import LongctxError
 from pytest_longctx.providers.base import FatalError
 from pytest_longctx.providers.profile import Profile
-from pytest_longctx.providers.secrets import Secrets, is_secret
+from pytest_longctx.providers.secrets import Secrets, is_secret, secret_values
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _OWN_KEY = "LONGCTX_API_KEY"
@@ -78,12 +79,15 @@ class Endpoint:
         """Safe to show."""
 
     def url(self, path: str) -> str:
-        """The address extended by as much of the path as it does not end with already."""
+        """The address and a protocol's path, which the user may have begun to write."""
+        base = self.address
+        if self._vendor is OLLAMA:  # whose /v1 is another protocol
+            base = base.removesuffix("/v1")
         steps = path.split("/")
         starts = ("/".join(steps[:count]) for count in range(len(steps), 0, -1))
-        given = next(start for start in starts if self.address.endswith(start))
+        given = next(start for start in starts if urlsplit(base).path.endswith(start))
         query = f"?{self._url.query}" if self._url.query else ""
-        return f"{self.address}{path.removeprefix(given)}{query}"
+        return f"{base}{path.removeprefix(given)}{query}"
 
     def key_variables(self) -> list[str]:
         """Where the key is looked for, in order."""
@@ -109,13 +113,14 @@ class Endpoint:
                 )
         return headers
 
+    @cached_property
     def secrets(self) -> Secrets:
         variables = [*self.key_variables(), *_VARIABLE.findall(str(self._profile.headers))]
-        named = [*self._profile.headers.items(), *parse_qsl(self._url.query)]
+        fields = [self._profile.headers, self._profile.extra, parse_qs(self._url.query)]
         return Secrets(
             [
                 *(os.environ.get(variable, "").strip() for variable in variables),
-                *(value.strip().split(" ")[-1] for name, value in named if is_secret(name)),
+                *secret_values(fields),
                 unquote(self._url.password or self._url.username or ""),
                 self._basic(),
             ]

@@ -30,9 +30,13 @@ _COUNTS = (
     rf"(?:resulted in|too long:|prompt has|request contains|context limit:) {_N}",
     rf"(?:request|input|token count|input length) \({_N}",
 )
-_FILTERED = r"content_filter|content_policy_violation|flagged (as|by|for)"
+_FILTERED = (
+    r"content_filter|content_policy_violation|(input|prompt) was flagged"
+    r'|"code": "(safety|recitation|prohibited_content|blocklist|spii|content_blocked)"'
+)
 _NO_CREDIT = (
-    r"insufficient_quota|credit[_ ]balance|(spend|usage)[_ ]limit|payment_required|\bquota_exceeded"
+    r"insufficient_quota|credit[_ ]balance|spend[_ ]limit|usage_limit|API usage limits"
+    r"|payment_required|\bquota_exceeded"
 )
 _BAD_KEY = r"api_key_invalid|api key not valid|invalid[_ ]api[_ ]key|authentication_error"
 _NO_MODEL = (
@@ -68,6 +72,10 @@ class Complaint(Exception):
     def says(self, pattern: str) -> bool:
         """Whether the message or any code beside it matches."""
         return bool(re.search(pattern, self._text(), re.I))
+
+    def blames(self, name: str) -> bool:
+        """Whether a field of the request is named."""
+        return bool(re.search(rf"\b{re.escape(name)}\b", self._text()))
 
     def reply(self) -> Reply | None:
         """The reply that this stands for, when it is about the prompt and not the call."""
@@ -108,7 +116,9 @@ class Complaint(Exception):
         return CallError(said, billed=billed)
 
     def _text(self) -> str:
-        return f"{self.message[:4000]} {json.dumps(self.body)[:4000]}"
+        """The message and its codes, without the copy of the request that validators append."""
+        parts = (self.message[:4000], json.dumps(self.body)[:4000])
+        return " ".join(re.split(r"""\binput\\?["']:""", part)[0] for part in parts)
 
     def _number(self, patterns: tuple[str, ...]) -> int | None:
         for pattern in patterns:

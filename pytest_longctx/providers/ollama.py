@@ -1,15 +1,16 @@
 """Ollama's own protocol, which unlike its /v1 can set the window and forbid truncation."""
 
-from dataclasses import replace
+import math
 
 from pytest_longctx.core.chat import Message, Reply, Request
-from pytest_longctx.providers.base import Call
+from pytest_longctx.providers.base import Call, TransientError
 from pytest_longctx.providers.draft import Draft
 from pytest_longctx.providers.endpoint import OLLAMA
 from pytest_longctx.providers.failures import Complaint
 from pytest_longctx.providers.remote import Json, Remote
 from pytest_longctx.providers.turns import calls_in, tool_names
 
+_STEP = 4096
 _MOST_TOKENS_PER_OURS = 3
 
 
@@ -17,7 +18,7 @@ class Ollama(Remote):
     vendor = OLLAMA
     path = "/api/chat"
     optional = ("temperature",)
-    _context = 4096
+    _context = _STEP
     """The window to ask for when the profile gives none. It only grows: a change means a reload."""
 
     def defaults(self) -> Json:
@@ -38,19 +39,22 @@ class Ollama(Remote):
 
     async def complete(self, request: Request, call: Call) -> Reply:
         if self.profile.window:
-            reply = await super().complete(request, call)
-            return (
-                replace(reply, window=self.profile.window) if reply.finish == "overflow" else reply
-            )
+            return await super().complete(request, call)
         limit = self.output_limit(request)
         self._widen(request.tokens * 6 // 5 + limit)
+        # The model's tokenizer may count far more than ours. Our guess at the window must not
+        # pass for the model's limit, on the prompt or on the answer.
         while True:
             context = self._context
             reply = await super().complete(request, call)
-            # The model's tokenizer may count far more than ours: our guess is not its limit.
             if reply.finish != "overflow" or context > request.tokens * _MOST_TOKENS_PER_OURS:
-                return reply
-            self._widen(context + 1)
+                break
+            self._widen(context * 3 // 2)
+        given = reply.usage.input_tokens or 0
+        if reply.finish == "length" and given + limit > context:
+            self._widen(given + limit)
+            raise TransientError("the window left too little room, and is now wider", retry_after=0)
+        return reply
 
     def read(self, event: Json, draft: Draft) -> None:
         if event.get("error"):
@@ -73,8 +77,7 @@ class Ollama(Remote):
             draft.end("length" if reason == "length" else "stop")
 
     def _widen(self, tokens: int) -> None:
-        while self._context < tokens:
-            self._context *= 2
+        self._context = max(self._context, math.ceil(tokens / _STEP) * _STEP)
 
 
 def _message(message: Message, names: dict[str, str]) -> Json:

@@ -11,13 +11,14 @@ _FINISHES: dict[str, Finish] = {
     **dict.fromkeys(("length", "max_tokens", "model_length"), "length"),
     "content_filter": "refusal",
 }
+_LIMIT_FIELDS = ("max_tokens", "max_completion_tokens")
 _FAILURES = ("error", "abort", "aborted", "insufficient_system_resource")
 
 
 class OpenAIChat(OpenAIBase):
     path = "/chat/completions"
     optional = (
-        *("temperature", "stream_options", "store", "max_tokens"),
+        *("temperature", "stream_options", "store", *_LIMIT_FIELDS),
         *("prompt_cache_options", "prompt_cache_breakpoint", "cache_control"),
     )
 
@@ -31,12 +32,7 @@ class OpenAIChat(OpenAIBase):
         }
 
     def body(self, request: Request, limit: int) -> Json:
-        # OpenAI's reasoning models reject the older name, and Ollama ignores the newer.
-        newer = self.is_openai() or "max_tokens" in self.dropped
-        body: Json = {
-            "messages": self._messages(request),
-            "max_completion_tokens" if newer else "max_tokens": limit,
-        }
+        body: Json = {"messages": self._messages(request), self._limit_field(): limit}
         if request.tools:
             body["tools"] = list(request.tools)
         if request.schema is not None:
@@ -56,6 +52,19 @@ class OpenAIChat(OpenAIBase):
                 raise Complaint(choice.get("error") or f"the server gave up ({reason})")
             if reason:
                 draft.finish = _FINISHES.get(reason, "stop")
+
+    def rejects(self, complaint: Complaint, name: str) -> bool:
+        if name not in _LIMIT_FIELDS:
+            return super().rejects(complaint, name)
+        first_choice = name == _LIMIT_FIELDS[self.is_openai()]
+        unknown = complaint.says(r"unsupported|not supported|unrecognized|unknown|not permitted")
+        return first_choice and unknown and complaint.blames(name)
+
+    def _limit_field(self) -> str:
+        """OpenAI's reasoning models reject the older name, and Ollama ignores the newer."""
+        older, newer = _LIMIT_FIELDS
+        first, second = (newer, older) if self.is_openai() else (older, newer)
+        return second if first in self.dropped else first
 
     def _messages(self, request: Request) -> list[Json]:
         messages = list(request.messages)

@@ -8,7 +8,7 @@ from pytest_longctx.providers.remote import Json
 from pytest_longctx.providers.turns import functions, text_parts
 
 _ENDS = ("response.completed", "response.incomplete", "response.failed")
-_LEAST_OUTPUT = 16  # the service rejects a smaller limit
+_LEAST_OUTPUT = 16  # OpenAI rejects a smaller limit
 
 
 class OpenAIResponses(OpenAIBase):
@@ -19,7 +19,7 @@ class OpenAIResponses(OpenAIBase):
         return {**self.sampling(), **self.kept(store=False), **self.cache_options()}
 
     def output_limit(self, request: Request) -> int:
-        return max(super().output_limit(request), _LEAST_OUTPUT)
+        return max(super().output_limit(request), _LEAST_OUTPUT if self.is_openai() else 1)
 
     def body(self, request: Request, limit: int) -> Json:
         items = [item for at in range(len(request.messages)) for item in self._items(request, at)]
@@ -43,8 +43,12 @@ class OpenAIResponses(OpenAIBase):
         elif kind.startswith("response.reasoning"):
             draft.think(event.get("delta"))
         elif kind.endswith(".delta"):
-            # The last event repeats it all, and says which text is the answer.
+            # The whole item follows, and says whether this is the answer or commentary.
             draft.pass_over(event.get("delta"))
+            if kind == "response.output_text.delta":
+                draft.state.setdefault("deltas", []).append(event["delta"])
+        elif kind == "response.output_item.done":
+            draft.state.setdefault("items", []).append(event["item"])
 
     def _items(self, request: Request, index: int) -> list[Json]:
         message = request.messages[index]
@@ -70,8 +74,11 @@ def _read_response(response: Json, draft: Draft) -> None:
         raise Complaint(response.get("error") or f"the response is {status} ({reason})")
     draft.model = response.get("model")
     count(draft, response.get("usage") or {}, "input", "output")
-    items = response["output"]
+    # Some gateways leave out of the last event what they have streamed already.
+    items = response.get("output") or draft.state.get("items", [])
     messages = [item for item in items if item["type"] == "message"]
+    if not messages:
+        draft.write("".join(draft.state.get("deltas", ())))
     answers = [item for item in messages if item.get("phase") != "commentary"]
     for at, answer in enumerate(answers):
         draft.write("\n" if at else "")

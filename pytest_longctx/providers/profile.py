@@ -59,6 +59,15 @@ class Profile(Spec):
     requests_per_minute: Limit | None = None
     tokens_per_minute: Limit | None = None
 
+    @field_validator("model")
+    @classmethod
+    def _has_a_provider(cls, model: str) -> str:
+        if ":" not in model:
+            raise ValueError(
+                f"`{model}` has no provider; write PROVIDER:MODEL, like openai:{model}"
+            )
+        return model
+
     @field_validator("api_key_env")
     @classmethod
     def _is_a_name(cls, name: str) -> str:

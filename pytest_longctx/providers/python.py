@@ -2,10 +2,11 @@
 
 import asyncio
 import inspect
+import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from copy import deepcopy
 from dataclasses import replace
@@ -14,12 +15,12 @@ from typing import Any
 
 from pytest_longctx.core.chat import Message, Reply, Request
 from pytest_longctx.core.errors import LongctxError, suggest
-from pytest_longctx.providers.base import Call, CallError, FatalError, Provider
+from pytest_longctx.providers.base import Call, CallError, FatalError, Provider, TransientError
 from pytest_longctx.providers.draft import MAX_REPLY_CHARACTERS
 from pytest_longctx.providers.failures import brief
-from pytest_longctx.providers.loading import load_function
 from pytest_longctx.providers.profile import Target
 from pytest_longctx.providers.secrets import Secrets
+from pytest_longctx.scoring.functions import load_function
 
 _PIPELINE = ("documents", "question", "ask")
 _OFFERED = ("messages", "tools", "schema", *_PIPELINE)
@@ -42,6 +43,12 @@ class PythonFunction(Provider):
         wanted = self._parameters.items()
         started = time.perf_counter()
 
+        async def ask(model: str, messages: list[Message]) -> Reply:
+            try:
+                return await call.ask(model, messages)
+            except TransientError as error:  # retried already, so the whole function is not
+                raise CallError(str(error)) from None
+
         def run(ask: object) -> Any:
             values = {
                 name: ask if what == "ask" else deepcopy(offered[what]) for name, what in wanted
@@ -53,9 +60,9 @@ class PythonFunction(Provider):
             if any(
                 map(inspect.iscoroutinefunction, (self._function, type(self._function).__call__))
             ):
-                result = run(call.ask)
+                result = run(ask)
             else:
-                result, failure = await _in_thread(run, call)
+                result, failure = await _in_thread(run, ask)
                 if failure:
                     raise failure
             if inspect.isawaitable(result):
@@ -79,13 +86,25 @@ class PythonFunction(Provider):
 
     @cached_property
     def _function(self) -> Callable[..., Any]:
+        root = self._target.root
+        module, _, name = self._target.name.rpartition(":")
+        if not (module and name):
+            fix = "write python:MODULE:FUNCTION or python:FILE.py:FUNCTION"
+            raise FatalError(f"{self._name} names no function; {fix}", billed=False)
+        folders = [root]
+        if module.endswith(".py"):
+            file = root / module
+            if not file.is_file():
+                raise FatalError(f"{self._name}: there is no file {file}", billed=False)
+            module, folders = file.stem, [file.parent, root]
+        # The function may import its neighbours when it is called.
+        sys.path += [str(folder) for folder in folders if str(folder) not in sys.path]
         try:
-            return load_function(self._target.name, self._target.root)
-        except LongctxError as error:
-            raise FatalError(f"{self._name}: {error}", billed=False) from None
-        except (Exception, SystemExit) as error:
-            problem = f"{self._name} cannot be imported: {_describe(error)}"
-            raise FatalError(problem, billed=False) from error
+            return load_function(f"{module}:{name}", folders)
+        except (LongctxError, SystemExit) as error:
+            problem = str(error) if isinstance(error, LongctxError) else _describe(error)
+            problem = Secrets.in_environment().hide(problem)
+            raise FatalError(f"{self._name}: {problem}", billed=False) from None
 
     @cached_property
     def _positional_only(self) -> list[str]:
@@ -121,7 +140,9 @@ def _offer(request: Request) -> dict[str, Any]:
     }
 
 
-async def _in_thread(run: Callable[[object], Any], call: Call) -> tuple[Any, BaseException | None]:
+async def _in_thread(
+    run: Callable[[object], Any], ask: Callable[..., Awaitable[Reply]]
+) -> tuple[Any, BaseException | None]:
     """Run blocking code, and give its result or what it raised.
 
     The thread is a daemon of its own: a pool would cap concurrency and hold up Ctrl-C.
@@ -134,15 +155,15 @@ async def _in_thread(run: Callable[[object], Any], call: Call) -> tuple[Any, Bas
     async def relay(model: str, messages: list[Message]) -> Reply:
         if abandoned.is_set():
             raise asyncio.CancelledError
-        return await call.ask(model, messages)
+        return await ask(model, messages)
 
-    def ask(model: str, messages: list[Message]) -> Reply:
+    def ask_and_wait(model: str, messages: list[Message]) -> Reply:
         asked.append(future := asyncio.run_coroutine_threadsafe(relay(model, messages), loop))
         return future.result()
 
     def work() -> None:
         try:
-            outcome.set_result((run(ask), None))
+            outcome.set_result((run(ask_and_wait), None))
         except BaseException as error:
             outcome.set_result((None, error))
 

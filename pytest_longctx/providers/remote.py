@@ -24,7 +24,7 @@ Json = dict[str, Any]
 REASONING_TOKENS = 16_000
 # These reason unasked, and reject or ignore a temperature.
 _FLAGSHIP = re.compile(r"(^|[/.])(o\d\b|gpt-([5-9]|[12]\d)|claude-|gemini-|deepseek-(v[4-9]|fl))")
-_LIMIT_FIELD = r"max_(completion_|output_|new_)?tokens"
+_LIMIT_TOO_HIGH = r"max_(completion_|output_|new_)?tokens.{0,80}(too large|at most|less than| >|<=)"
 
 
 class Remote(Provider):
@@ -73,6 +73,10 @@ class Remote(Provider):
     def kept(self, **fields: Any) -> Json:
         """Those of the optional fields that have not been given up."""
         return {name: value for name, value in fields.items() if name not in self.dropped}
+
+    def rejects(self, complaint: Complaint, name: str) -> bool:
+        """Whether a refusal of the request is due to this optional field."""
+        return complaint.blames(name)
 
     def sampling(self) -> Json:
         return {} if self._flagship else self.kept(temperature=0)
@@ -140,41 +144,41 @@ class Remote(Provider):
         fields = _merged(self.defaults(), self.body(request, limit))
         body = _merged({"model": self.model, "stream": True, **fields}, self.profile.extra)
         in_use = [name for name in self.optional if name not in self.dropped]
-        roomy = not request.max_output_tokens and limit > request.answer_tokens
+        room = 0 if request.max_output_tokens else limit - request.answer_tokens
         room_known = self._room is not None
-        wire, secrets = self._wire, self.endpoint.secrets()
+        wire, secrets = self._wire, self.endpoint.secrets
         draft = Draft(call.alive)
         try:
             await wire.exchange(body, draft, self.read)
         except Complaint as complaint:
             if reply := complaint.reply():
                 return replace(reply, text=brief(secrets.hide(reply.text)))
-            raise self._error(complaint, in_use, roomy) from None
+            raise self._error(complaint, in_use, room) from None
         reply = draft.reply(limit, secrets.hide_in_answer)
-        if not room_known and (draft.reasoned or _shows_reasoning(reply)):
+        if not room_known and (draft.reasoned or _shows_reasoning(reply, limit)):
             self._room = REASONING_TOKENS if self._room is None else self._room
             if reply.finish == "length" and self.output_limit(request) > limit:
                 message = f"{self.model} spent its output limit on reasoning, and now has room"
                 raise TransientError(message, retry_after=0)
         return reply
 
-    def _error(self, complaint: Complaint, in_use: list[str], roomy: bool) -> CallError:
+    def _error(self, complaint: Complaint, in_use: list[str], room: int) -> CallError:
         how = "failed in mid-reply" if complaint.status == 200 else f"answered {complaint.status}"
-        message = brief(self.endpoint.secrets().hide(complaint.message)).rstrip(".")
+        message = brief(self.endpoint.secrets.hide(complaint.message)).rstrip(".")
         said = f"{self.endpoint.address} {how}: {message}"
         variables = " or ".join(self.endpoint.key_variables())
         key_fix = f"check the key in {variables}" if variables else "set the profile's api_key_env"
         error = complaint.error(said, key_fix)
         if complaint.status not in (400, 422) or type(error) is not CallError:
             return error
-        named = [name for name in (*in_use, *self.profile.extra) if complaint.says(rf"\b{name}\b")]
-        ours = [name for name in named if name not in self.profile.extra]
-        if roomy and complaint.says(rf"{_LIMIT_FIELD}.{{0,80}}(too large|at most|less than| >|<=)"):
-            self._room = _allowed_room(complaint.message)
+        theirs = [name for name in self.profile.extra if complaint.blames(name)]
+        ours = [name for name in in_use if name not in theirs and self.rejects(complaint, name)]
+        if room and complaint.says(_LIMIT_TOO_HIGH):
+            self._room = min(_allowed_room(complaint.message), room // 2)
         elif ours:
             self.dropped.update(ours)
-        elif named:
-            return FatalError(f"{said}; mend `{named[0]}` in the profile's `extra`", billed=False)
+        elif theirs:
+            return FatalError(f"{said}; mend `{theirs[0]}` in the profile's `extra`", billed=False)
         else:
             return error
         return TransientError(said, billed=False, retry_after=0)
@@ -186,8 +190,9 @@ def _allowed_room(message: str) -> int:
     return max((number for number in numbers if number < REASONING_TOKENS), default=0) // 2
 
 
-def _shows_reasoning(reply: Reply) -> bool:
-    spent_unseen = reply.finish == "length" and not reply.text and not reply.tool_calls
+def _shows_reasoning(reply: Reply, limit: int) -> bool:
+    # A token or two can be silent in any model.
+    spent_unseen = reply.finish == "length" and limit >= 16 and not (reply.text or reply.tool_calls)
     tagged = reply.text.lstrip().startswith("<think") or "</think>" in reply.text
     return spent_unseen or tagged or bool(reply.usage.reasoning_tokens)
 

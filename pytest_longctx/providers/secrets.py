@@ -44,6 +44,16 @@ class Secrets:
         return text
 
 
+def secret_values(value: Any, name: str = "") -> list[str]:
+    """The text of every secret-looking field in JSON."""
+    if isinstance(value, dict):
+        return [found for key, each in value.items() for found in secret_values(each, key)]
+    if isinstance(value, list):
+        return [found for each in value for found in secret_values(each, name)]
+    # The last word, for a header's value may start with `Bearer`.
+    return value.split()[-1:] if isinstance(value, str) and is_secret(name) else []
+
+
 def masked(value: Any, name: str = "") -> Any:
     """JSON with the text of every secret-looking field hidden."""
     if isinstance(value, dict):

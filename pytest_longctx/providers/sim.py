@@ -1,5 +1,6 @@
 """A seeded simulation of a model, for rehearsing a suite. It measures no real model."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -31,7 +32,11 @@ PRESETS = {
     "decoy-prone": Traits(decoy_rate=0.6),
     "noisy": Traits(error_rate=0.1),
 }
-_SETTINGS = {"effective_length": parse_tokens, "error_rate": parse_share, "seed": str.strip}
+_SETTINGS: dict[str, Callable[[str], object]] = {
+    "effective_length": parse_tokens,
+    "error_rate": parse_share,
+    "seed": str.strip,
+}
 
 
 class Simulation(Provider):

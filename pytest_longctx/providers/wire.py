@@ -31,7 +31,7 @@ class Wire:
 
     def __init__(self, endpoint: Endpoint, path: str, headers: dict[str, str]) -> None:
         self._address = endpoint.address
-        self._secrets = endpoint.secrets()
+        self._secrets = endpoint.secrets
         fixed = {"content-type": "application/json", "accept-encoding": "identity"}
         try:
             self._url = httpx.URL(endpoint.url(path))
@@ -42,11 +42,11 @@ class Wire:
                 # The engine bounds what is in flight. Local servers drop idle sockets after 5 s.
                 limits=httpx.Limits(max_connections=None, keepalive_expiry=4),
             )
-        except (OSError, ValueError, ImportError, httpx.InvalidURL) as error:
+        except (ValueError, ImportError, httpx.InvalidURL) as error:
             cause = type(error).__name__ if isinstance(error, ValueError) else error
             raise FatalError(
                 f"cannot set up a connection to {self._address} ({cause}); "
-                "check the address, and variables such as HTTPS_PROXY and SSL_CERT_FILE",
+                "check the address, and HTTP_PROXY, HTTPS_PROXY and ALL_PROXY",
                 billed=False,
             ) from None
         if self._url.query:  # httpx logs each address in full
@@ -132,7 +132,11 @@ def _certificates(secure: bool) -> ssl.SSLContext | bool:
         return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # trusts nobody, and so loads nothing
     for variable in ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"):
         if path := os.environ.get(variable):
-            return ssl.create_default_context(cafile=path)
+            try:
+                return ssl.create_default_context(cafile=path)
+            except OSError as error:
+                problem = f"{variable} names {path}, which is no PEM file of certificates"
+                raise FatalError(f"{problem} ({error.strerror})", billed=False) from None
     return True
 
 

@@ -1,0 +1,156 @@
+import socket
+import time
+from email.utils import formatdate
+
+import pytest
+
+from pytest_longctx.providers.base import CallError, FatalError, TransientError
+from tests.support.server import Response, error, stream
+
+
+@pytest.fixture
+def raised(served, server):
+    def catch(response):
+        server.respond = lambda _: response
+        with pytest.raises(CallError) as caught:
+            served()()
+        return caught.value
+
+    return catch
+
+
+@pytest.mark.parametrize(
+    ("response", "kind"),
+    [
+        (error(401, "Incorrect API key provided"), FatalError),
+        (error(403, "Not allowed in this region"), FatalError),
+        (Response(400, [{"error": {"message": "API key not valid."}}]), FatalError),
+        (error(404, "model 'nope' not found"), FatalError),
+        (Response(400, {"detail": "Server is pinned to 'a'; requested 'b'."}), FatalError),
+        (error(402, "Out of credit"), FatalError),
+        (error(400, "Your credit balance is too low"), FatalError),
+        (error(429, "Check your plan", type="insufficient_quota"), FatalError),
+        (error(429, "Stop", details={"error_code": "enforced_spend_limit_reached"}), FatalError),
+        (error(429, "Daily allowance used", code="quota_exceeded"), FatalError),
+        (stream([{"error": {"code": 402, "message": "Out of credit"}}]), FatalError),
+        (error(429, "Request too large for m on tokens per min: Limit 9, Requested 20"), CallError),
+        (Response(413, "<h1>Request Entity Too Large</h1>"), CallError),
+        (error(400, "m does not support tools"), CallError),
+        (error(500, "Never again", {"x-should-retry": "false"}), CallError),
+        (stream([{"error": {"type": "invalid_request_error", "message": "No"}}]), CallError),
+        (error(400, "Try again", {"x-should-retry": "true"}), TransientError),
+        (error(402, "Too much in flight", {"retry-after": "1"}), TransientError),
+        (
+            error(429, "Slow down; see your usage limits", code="rate_limit_exceeded"),
+            TransientError,
+        ),
+        (error(408), TransientError),
+        (error(503, "Loading model"), TransientError),
+        (Response(502, b"\xff<html>Bad Gateway"), TransientError),
+        (Response(500), TransientError),
+    ],
+)
+def test_errors_are_classed_by_whether_they_can_clear(raised, response, kind):
+    assert type(raised(response)) is kind
+
+
+@pytest.mark.parametrize(
+    ("response", "billed", "throttled"),
+    [
+        (error(429), False, True),
+        (error(529), False, True),
+        (error(503), False, False),
+        (error(500), True, False),
+        (error(504), True, False),
+        (stream([{"error": {"type": "overloaded_error", "message": "Busy"}}]), True, True),
+    ],
+)
+def test_a_failure_says_whether_it_may_be_billed_or_is_throttling(
+    raised, response, billed, throttled
+):
+    failure = raised(response)
+    assert (failure.billed, failure.throttled) == (billed, throttled)
+
+
+@pytest.mark.parametrize(
+    ("response", "seconds"),
+    [
+        (error(429, headers={"retry-after": "7"}), 7),
+        (error(429, headers={"retry-after": "0.25"}), 0.25),
+        (error(429, headers={"retry-after": "7", "retry-after-ms": "1500"}), 1.5),
+        (error(429, headers={"retry-after": "Sun, 06 Nov 1994 08:49:37 GMT"}), 0),
+        (error(429, details=[{"retryDelay": "13s"}]), 13),
+        *((error(429, headers={"retry-after": text}), None) for text in ("soon", "-1", "nan", "")),
+    ],
+)
+def test_retry_after(raised, response, seconds):
+    assert raised(response).retry_after == seconds
+
+
+def test_retry_after_as_a_date(raised):
+    date = formatdate(time.time() + 500, usegmt=True)
+    assert 400 < raised(error(503, headers={"retry-after": date})).retry_after <= 500
+
+
+@pytest.mark.parametrize(
+    ("message", "window", "count"),
+    [
+        (
+            "maximum context length is 8192 tokens. Your messages resulted in 9012 tokens",
+            8192,
+            9012,
+        ),
+        ("Input tokens exceed the configured limit of 922,000 tokens.", 922_000, None),
+        ("Your input exceeds the context window of this model.", None, None),
+        ("prompt is too long: 9012 tokens > 8192 maximum", 8192, 9012),
+        (
+            "input token count (9012) exceeds the maximum number of tokens allowed (8192)",
+            8192,
+            9012,
+        ),
+        ("maximum context length is 8192 tokens; you have at least 8193 input tokens", 8192, None),
+        (
+            "maximum context length is 8192 tokens and your request has 9012 input tokens",
+            8192,
+            9012,
+        ),
+        ("maximum context length is 8192 tokens (9012 of text input, 9 in the output)", 8192, 9012),
+        ("request (9012 tokens) exceeds the available context size (8192 tokens)", 8192, 9012),
+        ("The prompt has 9012 tokens, but the model takes at most 8192, all told.", 8192, 9012),
+        ("the input length exceeds the context length", None, None),
+        ("Input is too long for requested model.", None, None),
+        ("litellm.ContextWindowExceededError: sorry", None, None),
+    ],
+)
+def test_an_overflow_is_a_reply_with_the_figures_named(served, server, message, window, count):
+    server.respond = lambda _: error(400, message)
+    reply = served()()
+    assert (reply.finish, reply.text) == ("overflow", message)
+    assert (reply.window, reply.usage.input_tokens) == (window, count)
+
+
+def test_an_overflow_inside_a_stream(served, server):
+    event = {"type": "error", "error": {"code": "context_length_exceeded", "message": "No room"}}
+    server.respond = lambda _: stream([event])
+    assert served("openai-responses:m")().finish == "overflow"
+
+
+def test_a_filtered_prompt_is_a_refusal(served, server):
+    server.respond = lambda _: error(400, "The prompt was filtered", code="content_filter")
+    assert served()().finish == "refusal"
+
+
+def test_a_message_is_one_short_printable_line(raised, server):
+    message = str(raised(error(500, "\x1b[2Jline\n" * 50_000)))
+    assert message.startswith(f"{server.url} answered 500: ")
+    assert message.isprintable()
+    assert len(message) < 500
+
+
+def test_a_dead_server_is_unreachable(offline):
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{unheard.getsockname()[1]}/v1"
+        with pytest.raises(TransientError, match=f"cannot connect to {url}") as caught:
+            offline("openai:m", base_url=url)()
+    assert (caught.value.unreachable, caught.value.billed) == (True, False)
