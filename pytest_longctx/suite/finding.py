@@ -3,6 +3,7 @@
 import os
 import re
 import unicodedata
+from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
@@ -54,6 +55,8 @@ def find(source: str, origin: Origin) -> list[Found]:
             f"`{source}` matches no file, once hidden, binary and git-ignored files are left "
             "out; paths start at the suite's folder"
         )
+    if not any(file.data.removeprefix(BOM_UTF8).strip() for file in found):
+        raise LongctxError(f"`{source}` is empty")
     return sorted(found)
 
 

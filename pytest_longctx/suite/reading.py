@@ -3,23 +3,14 @@
 import io
 import logging
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import PurePosixPath
-from typing import Any
 
 from pytest_longctx.core.digest import digest
 from pytest_longctx.core.errors import LongctxError, missing_extra
 
 MAX_FILE_BYTES = 200_000_000
-
-_WORD = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
-# Text that Word does not show: tracked removals, and the second copy of each text box.
-_UNSEEN = {
-    f"{_WORD}del",
-    f"{_WORD}moveFrom",
-    "{http://schemas.openxmlformats.org/markup-compatibility/2006}Fallback",
-}
 
 
 class Document:
@@ -52,9 +43,10 @@ class Document:
         assert self._extract
         library, extract = self._extract
         try:
-            entry = cache_dir() / "documents" / digest(self.digest, version(library))
+            key = digest(self.digest, version(library), version("pytest-longctx"))
         except PackageNotFoundError:
             raise missing_extra(f"Reading {self.name}", "documents") from None
+        entry = cache_dir() / "documents" / key
         with suppress(OSError, UnicodeError):
             checksum, _, text = entry.read_bytes().decode().partition("\n")
             if checksum == digest(text):
@@ -123,33 +115,9 @@ def _pdf_text(data: bytes) -> str:
 
 
 def _word_text(data: bytes) -> str:
-    import docx
+    from pytest_longctx.suite.word import word_text
 
-    return "\n\n".join(_word_blocks(docx.Document(open_archive(data)).element.body))
-
-
-def _word_blocks(element: Any) -> Iterator[str]:
-    """Paragraphs and tables in reading order, with a line for each table row."""
-    for child in element:
-        if child.tag == f"{_WORD}tbl":
-            rows = (_nearest(row, "tc") for row in _nearest(child, "tr"))
-            yield "\n".join(" | ".join(" ".join(_word_blocks(c)) for c in row) for row in rows)
-        elif child.tag == f"{_WORD}p":
-            if text := "".join(run.text for run in _nearest(child, "r")).strip():
-                yield text
-            for box in _nearest(child, "txbxContent"):
-                yield from _word_blocks(box)
-        elif child.tag not in _UNSEEN:
-            yield from _word_blocks(child)
-
-
-def _nearest(element: Any, tag: str) -> Iterator[Any]:
-    """The outermost descendants with a tag, through links, content controls and insertions."""
-    for child in element:
-        if child.tag == _WORD + tag:
-            yield child
-        elif child.tag not in _UNSEEN:
-            yield from _nearest(child, tag)
+    return word_text(open_archive(data))
 
 
 _EXTRACTORS: dict[str, tuple[str, Callable[[bytes], str]]] = {

@@ -85,7 +85,9 @@ def _has_kind(kind: dict[str, Any]) -> dict[str, Any]:
 
 
 def _or_null(schema: dict[str, Any]) -> dict[str, Any]:
-    notes: dict[str, Any] = {key: schema.pop(key) for key in ("description", "default") if key in schema}
+    notes: dict[str, Any] = {
+        key: schema.pop(key) for key in ("description", "default") if key in schema
+    }
     return {**notes, "anyOf": [schema, {"type": "null"}]}
 
 

@@ -4,6 +4,7 @@ The tree is built from the parser's events: PyYAML's own composer recurses witho
 """
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,12 +13,21 @@ import yaml
 from pytest_longctx.core.spec import Plain
 
 MAX_DEPTH = 50
-MAX_VALUES = 2_000_000
+MAX_VALUES = 500_000
 """With aliases written out. A long text counts once for each hundred characters."""
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _TEXT_TAGS = ("!", "tag:yaml.org,2002:str")
-_QUOTE = "put quotes around text that has `: ` or starts with a sign, and indent with spaces"
+_NUMBER_SIGN = re.compile(rb"^[^#]*[a-z] #\d", re.I)
+_QUOTE = "check the indentation, and put quotes around text that has `: ` or starts with a sign"
+# Faults that cannot be seen in an editor, or that the parser's own words would not explain.
+_HINTS = {
+    r"^ *\t": "indent with spaces, not tabs",
+    r"^[ -]*(\w+:)?[\xa0\u3000]": "replace the no-break or wide space with a plain one",
+    r"^[ -]*\w+：": "replace the wide colon with `: `",
+    r"^```": "remove the code fence",
+    r'"[^"]*\\': "use single quotes around text that has a backslash",
+}
 
 
 class YamlMap(dict[str, Any]):
@@ -45,8 +55,9 @@ class Unreadable(Exception):
 
 def read_yaml(data: bytes, mistakes: list[tuple[int, str]]) -> Any:
     """The file's one document, or None. What does not stop the reading goes to `mistakes`."""
+    lines = data.splitlines()
     try:
-        return _Composer(yaml.parse(data, _LOADER), mistakes).document()
+        return _Composer(yaml.parse(data, _LOADER), lines, mistakes).document()
     except yaml.reader.ReaderError as error:
         line = data.count(b"\n", 0, error.position) + 1
         raise Unreadable(line, f"not UTF-8 text ({error.reason}); save it as UTF-8") from None
@@ -54,12 +65,16 @@ def read_yaml(data: bytes, mistakes: list[tuple[int, str]]) -> Any:
         start, stop = error.context_mark, error.problem_mark
         line = stop.line + 1 if stop else 1
         since = f" {error.context} from line {start.line + 1}" if start else ""
-        raise Unreadable(line, f"not valid YAML: {error.problem}{since}; {_QUOTE}") from None
+        near = b"\n".join(each[:500] for each in lines[max(line - 2, 0) : line]).decode(
+            errors="replace"
+        )
+        hint = next((hint for sign, hint in _HINTS.items() if re.search(sign, near, re.M)), _QUOTE)
+        raise Unreadable(line, f"not valid YAML: {error.problem}{since}; {hint}") from None
 
 
 def tidy_key(key: str) -> str:
     """A key in any case and spacing, as the specs spell it."""
-    return re.sub(r"[\s-]+", "_", key.strip().lower())
+    return re.sub(r"[\s-]+", "_", unicodedata.normalize("NFKC", key).strip().lower())
 
 
 def _line(event: Any) -> int:
@@ -67,8 +82,11 @@ def _line(event: Any) -> int:
 
 
 class _Composer:
-    def __init__(self, events: Iterator[Any], mistakes: list[tuple[int, str]]) -> None:
+    def __init__(
+        self, events: Iterator[Any], lines: list[bytes], mistakes: list[tuple[int, str]]
+    ) -> None:
         self._events = events
+        self._numbered = {n for n, line in enumerate(lines, 1) if _NUMBER_SIGN.search(line)}
         self._mistakes = mistakes
         self._anchors: dict[str, tuple[Any, int, int]] = {}
         self._values = 0
@@ -94,6 +112,9 @@ class _Composer:
         value: Any
         if isinstance(event, yaml.ScalarEvent):
             value = event.value if event.style or event.tag else Plain(event.value)
+            if _line(event) in self._numbered and isinstance(value, Plain) and " " in value:
+                problem = "` #` starts a comment and would cut this text short; put it in quotes"
+                self._mistakes.append((_line(event), problem))
         elif isinstance(event, yaml.SequenceStartEvent):
             value = self._list(depth)
         else:

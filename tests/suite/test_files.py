@@ -151,6 +151,9 @@ def test_messages_for_the_wrong_files(project, monkeypatch):
         project.names("*.md")
     with pytest.raises(ValidationError, match="names 2 files"):
         project.text("*.txt")
+    project.write({"blank.rst": "\ufeff\n"})
+    with pytest.raises(ValidationError, match="is empty"):
+        project.text("blank.rst")
     monkeypatch.setattr("pytest_longctx.suite.finding.MAX_FILES", 1)
     with pytest.raises(ValidationError, match="past the limit"):
         project.names("*.txt")
@@ -215,3 +218,29 @@ def test_word_keeps_tables_in_order_and_takes_tracked_changes_as_accepted(projec
     document.add_paragraph("Signed.")
     document.save(project.root / "a.docx")
     assert project.text("a.docx") == "The fee is 7\n\nPrices\nSupport | 900\n\nSigned."
+
+
+def test_word_keeps_automatic_clause_numbers(project):
+    document = docx.Document()
+    formats = [("upperRoman", "Article %1"), ("decimal", "%1.%2"), ("lowerLetter", "(%3)")]
+    levels = "".join(
+        f'<w:lvl w:ilvl="{n}"><w:start w:val="{4 if n == 0 else 1}"/><w:numFmt w:val="{style}"/>'
+        f'<w:lvlText w:val="{label}"/></w:lvl>'
+        for n, (style, label) in enumerate(formats)
+    )
+    lists = document.part.numbering_part.element
+    lists.append(
+        parse_xml(f'<w:abstractNum {nsdecls("w")} w:abstractNumId="99">{levels}</w:abstractNum>')
+    )
+    clauses, annex = lists.add_num(99), lists.add_num(99)
+    annex.add_lvlOverride(0).add_startOverride(1)
+    for number, level in [*((clauses, n) for n in (0, 1, 2, 2, 1, 0, 1)), (annex, 0), (annex, 0)]:
+        place = document.add_paragraph("x")._p.get_or_add_pPr().get_or_add_numPr()
+        place.get_or_add_ilvl().val, place.get_or_add_numId().val = level, number.numId
+    for style in ("List Number", "List Bullet", "List Number"):
+        document.add_paragraph("x", style)
+    document.save(project.root / "a.docx")
+    assert project.text("a.docx").removesuffix(" x").split(" x\n\n") == [
+        *("Article IV", "IV.1", "(a)", "(b)", "IV.2", "Article V", "V.1"),
+        *("Article I", "Article II", "1.", "-", "2."),
+    ]

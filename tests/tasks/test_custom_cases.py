@@ -120,6 +120,8 @@ HEAD = "id,document,question,answer\n"
     ("name", "content", "message"),
     [
         ("t.csv", "id,query,answer\n1,a,b", "no header row"),
+        ("t.csv", '"question,answer"', "no header row"),
+        ("t.csv", HEAD + f"1,{'The fee. ' * 50},A?,1", "must name a file"),
         ("t.csv", HEAD, "has no questions"),
         ("t.csv", "question,answer,documnet\n", "did you mean `document`"),
         ("t.csv", "question,answer,Answer\n", "two `answer` columns"),

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+import unicodedata
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -21,6 +22,7 @@ from pytest_longctx.tasks.custom.sheets import read_records
 MAX_CASES = 100_000
 
 _SHOWN = 20
+_LONGEST_NAME = 255
 # What a spreadsheet shows for a broken formula, or saves for a number wider than its column.
 _NOT_A_VALUE = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|#{2,})")
 
@@ -83,6 +85,10 @@ class Table:
         text, name = _text(row, "question"), _text(row, "document")
         if not text:
             raise LongctxError("the question is empty; fill it in or remove the row")
+        if "\n" in name or (
+            len(name.encode(errors="replace")) > _LONGEST_NAME and not is_url(name)
+        ):
+            raise LongctxError("`document` must name a file; save this text in one")
         answer = row.get("answer")
         if not isinstance(answer, list | dict):
             answer = _text(row, "answer") or None
@@ -93,7 +99,7 @@ class Table:
             answer=answer,
             aliases=_several(row, "aliases", r"[;|\n]"),
             document=self._document(name, folder) if name else None,
-            tags=tuple(sorted({tag.lower() for tag in _several(row, "tags", r"[,;|\n，、]")})),
+            tags=tuple(sorted(set(map(_tag, _several(row, "tags", r"[,;|\n，；、]"))))),
         )
 
     def _document(self, name: str, folder: str) -> File:
@@ -124,6 +130,11 @@ class Table:
 def summary(problems: list[str]) -> str:
     more = [f"and {len(problems) - _SHOWN:,} more rows"] if len(problems) > _SHOWN else []
     return "\n    ".join(problems[:_SHOWN] + more)
+
+
+def _tag(text: str) -> str:
+    """One spelling, so that `Risk.` and `risk` are one group."""
+    return " ".join(unicodedata.normalize("NFKC", text).lower().rstrip(".。").split())
 
 
 def _text(row: dict[str, Any], column: str) -> str:

@@ -169,8 +169,6 @@ class Custom(PaddedItem):
         instruction = None
         if document:
             text, name = document.text.strip(), PurePosixPath(document.name).name
-            if not text:
-                raise LongctxError(f"{document.name} is empty")
             if not cell.control and (cell.length or others):
                 text = f'<document name="{name}">\n{text}\n</document>'
                 instruction = _ABOUT[self.language].format(name) if others else None

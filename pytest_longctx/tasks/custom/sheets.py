@@ -57,8 +57,10 @@ def _columns(where: str, headings: Iterable[str]) -> list[str]:
     return names
 
 
-def _under_header(rows: Iterator[Cells]) -> Iterator[Record]:
-    where, headings = next(row for row in rows if _is_header(row[1]))
+def _under_header(name: str, rows: Iterator[Cells]) -> Iterator[Record]:
+    where, headings = next((row for row in rows if _is_header(row[1])), ("", ()))
+    if not headings:
+        raise LongctxError(f"{name} {_NO_HEADER}")
     names = _columns(where, headings)
     for where, cells in rows:
         if any(each.strip() for each in cells[len(names) :]):
@@ -75,7 +77,7 @@ def _csv(name: str, text: str) -> Iterator[Record]:
     # The separator is the one that splits the header, so nothing is guessed from the data.
     for separator in ",;\t|":
         if any(_is_header(line.replace('"', "").split(separator)) for line in top):
-            return _under_header(_csv_rows(name, text, separator))
+            return _under_header(name, _csv_rows(name, text, separator))
     raise LongctxError(f"{name} {_NO_HEADER}")
 
 
@@ -91,18 +93,24 @@ def _csv_rows(name: str, text: str, separator: str) -> Iterator[Cells]:
 
 
 def _json_lines(name: str, text: str) -> Iterator[Record]:
+    columns: dict[tuple[str, ...], list[str]] = {}
     for number, line in enumerate(text.split("\n"), 1):
         if not line.strip():
             continue
         where = f"{name}:{number}"
         try:
-            # Numbers stay as written, like those of a suite.
-            row = json.loads(line, parse_int=Plain, parse_float=Plain)
+            # Numbers stay as written, and NaN is how data frames write an empty cell.
+            row = json.loads(
+                line, parse_int=Plain, parse_float=Plain, parse_constant=lambda _: None
+            )
         except (ValueError, RecursionError) as error:
-            raise LongctxError(f"{where}: not JSON ({error}); write one object a line") from None
+            cause = getattr(error, "msg", "nested too deeply")
+            raise LongctxError(f"{where}: not JSON ({cause}); write one object a line") from None
         if not isinstance(row, dict):
             raise LongctxError(f"{where}: not a JSON object; write one object a line")
-        yield where, dict(zip(_columns(where, row), row.values(), strict=True))
+        if (keys := tuple(row)) not in columns:
+            columns[keys] = _columns(where, keys)
+        yield where, dict(zip(columns[keys], row.values(), strict=True))
 
 
 def _workbook(name: str, data: bytes) -> Iterator[Record]:
@@ -115,7 +123,7 @@ def _workbook(name: str, data: bytes) -> Iterator[Record]:
     if not tables:
         raise LongctxError(f"{name} {_NO_HEADER}")
     for rows in tables:
-        yield from _under_header(iter(rows))
+        yield from _under_header(name, iter(rows))
 
 
 def _sheets(name: str, data: bytes) -> list[list[Cells]]:
