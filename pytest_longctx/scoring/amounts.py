@@ -75,9 +75,10 @@ _CURRENCY = _any_of(word for word, unit in UNITS.items() if unit in _CURRENCIES 
 _AMOUNT = (
     r"(?<![a-z\d_])(?<![a-z\d]-)(?<!\d[.:/])(?:v(?=\d+\.))?(?P<sign>-|minus |negative |负)?"
     rf"(?:(?P<before>{_CURRENCY}|百分之) ?(?P<inner_sign>-)?)?"
-    rf"(?:(?P<digits>{_DIGITS})|(?P<english>{ENGLISH})|(?P<chinese>{CHINESE}))(?![-.:/]\d)"
+    rf"(?:(?P<digits>{_DIGITS})|(?P<english>{ENGLISH})(?: \([\d,]{{1,15}}\))?"
+    rf"|(?P<chinese>{CHINESE}))(?![-.:/]\d)"
     rf"(?: ?(?P<scale>{_any_of(_SCALES)}|(?(before)(?:mm|m|b)|(?!)))(?![a-z克米]))?"
-    rf"(?:\)?[- ]?(?P<after>{_any_of(UNITS)})(?![a-z])|(?:st|nd|rd|th)\b)?"
+    rf"(?:[- ]?(?P<after>{_any_of(UNITS)})(?![a-z])|(?:st|nd|rd|th)\b)?"
     r"(?:(?<![a-z\d])|(?![a-z\d_]))"
 )
 # Where `one` and its Chinese kin are ordinary words.

@@ -11,7 +11,10 @@ from pytest_longctx.scoring.candidates import Candidate
 from pytest_longctx.scoring.sentences import Sentence, sentences
 from pytest_longctx.scoring.text import ANSWER_MARK, HAN, LIST_MARK, is_abstention
 
-_CORRECTION = r"\b(?:actually,|(?:wait|correction|i mean|on second thought|no, sorry)[,:.! ])|更正|等等,|不对,"
+_CORRECTION = (
+    r"\b(?:actually,|(?:wait|correction|i mean|on second thought|no, sorry)[,:.! ])"
+    r"|更正|等等,|不对,"
+)
 _MARK = rf"(?m){ANSWER_MARK}|{_CORRECTION}"
 _CONCLUSION = (
     r"^(?:so|therefore|thus|hence|in conclusion|in short|in total|that means|the correct)\b"

@@ -49,8 +49,10 @@ class Json(Structured):
 
     def ideal(self, reference: Reference) -> Reply:
         expected = self.expected(reference)
-        if expected is None:
-            raise LongctxError("`json` needs an `answer` here: one reply that fits the schema")
+        if expected is None and self.json_schema:
+            if not self.json_schema.get("examples"):
+                raise LongctxError("give an `answer`, or one that fits in the schema's `examples`")
+            expected = self.json_schema["examples"][0]
         check_values(expected)
         self.check_key(expected)
         data = typed(expected)

@@ -24,14 +24,16 @@ def entries(reply: str, known: Sequence[str], question: str) -> list[str] | None
 
     An empty list is a reply that says there are none.
     """
-    text = final_part(without_echo(reply, question))[: _SPARE + sum(len(e) + 80 for e in known)]
+    limit = _SPARE + sum(len(each) + 80 for each in known)
+    text = final_part(without_echo(reply, question))[:limit]
     spelled = {normalize(each): each for each in reversed(known)}
-    parts = _json_array(text) or re.split(r"\n|, ", text)
-    if all(normalize(each) in spelled for each in parts):
-        return [spelled[normalize(each)] for each in parts]
+    array = _json_array(text)
+    for parts in (reply[:limit].split("\n"), array or text.split(", ")):
+        if all(normalize(each) in spelled for each in parts):
+            return [spelled[normalize(each)] for each in parts]
     if re.match(_NOTHING, text.lower()) and not locate(text, known):
         return []
-    text = "\n".join(parts) if _json_array(text) else text
+    text = "\n".join(array) or text
     if not any(re.search(r"\d{4}|\d[, ]\d", each) for each in known):
         text = re.sub(r"(?<=\d)[, ](?=\d)", ", ", text)  # 120,450 is then two numbers
     return _Reading(text, known, question).entries() or None

@@ -32,6 +32,9 @@ def describe(violation: "ValidationError") -> str:
 def _read(value: Any, info: ValidationInfo) -> Any:
     from jsonschema import Draft202012Validator, SchemaError
     from jsonschema.validators import validator_for
+    from referencing import Registry
+    from referencing.exceptions import Unresolvable
+    from referencing.jsonschema import DRAFT202012
 
     if isinstance(value, str):
         try:
@@ -50,6 +53,10 @@ def _read(value: Any, info: ValidationInfo) -> Any:
     for target in _references(schema):
         if not target.startswith("#"):
             raise ValueError(f"`$ref: {target}` is never fetched; copy that part under `$defs`")
+        try:
+            Registry().resolver_with_root(DRAFT202012.create_resource(schema)).lookup(target)
+        except Unresolvable:
+            raise ValueError(f"`$ref: {target}` points at nothing in the schema") from None
     return schema
 
 

@@ -1,4 +1,4 @@
-"""A folded reply as sentences, each with the candidates that it asserts of the thing asked about."""
+"""A folded reply as sentences, each with the values that it asserts of what was asked."""
 
 import re
 from bisect import bisect_right
