@@ -27,7 +27,8 @@ GAUGES = {
     "baseline_accuracy_ratio": "An item's accuracy in its baseline.",
     "effective_length_tokens": "The longest length that passes, with every shorter one.",
     "length_accuracy_ratio": "An item's accuracy at one length.",
-    "first_token_seconds": "The median time to the first token, at one length or overall.",
+    "length_first_token_seconds": "An item's median time to the first token at one length.",
+    "first_token_seconds": "The median time to the first token.",
     "output_tokens_per_second": "The median speed of output.",
     "scorer_metric": "The mean of a scorer's own measurement.",
 }
@@ -104,7 +105,7 @@ def _item_series(item: ItemResult, *, search: bool) -> Iterator[Series]:
         if point.at is not None:
             yield "length_accuracy_ratio", {"length": int(point.at)}, _value(point.accuracy)
     for length, performance in item.performance_by_length.items():
-        yield "first_token_seconds", {"length": length}, performance.first_token_seconds
+        yield "length_first_token_seconds", {"length": length}, performance.first_token_seconds
     for metric in item.metrics:
         yield "scorer_metric", {"metric": metric.name}, metric.value
 

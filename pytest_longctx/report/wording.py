@@ -99,8 +99,9 @@ def reply_text(reply: Reply) -> str:
 
 
 def rerun_command(info: RunInfo, node_id: str) -> str:
-    judge = [f"--longctx-judge={info.judge}"] if info.judge else []
-    return shlex.join(["pytest", node_id, f"--longctx-model={info.model}", *judge])
+    options = {"model": info.model, "judge": info.judge, "tokenizer": info.tokenizer}
+    flags = (f"--longctx-{name}={value}" for name, value in options.items() if value)
+    return shlex.join(["pytest", node_id, *flags])
 
 
 def show_command(info: RunInfo, node_id: str) -> str:
