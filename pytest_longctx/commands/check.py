@@ -4,6 +4,7 @@ import argparse
 import os
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 
 from pytest_longctx.core.chat import Reply
@@ -21,7 +22,8 @@ from pytest_longctx.scoring.text import is_abstention, mentions
 from pytest_longctx.suite.item import Item, Probe
 from pytest_longctx.suite.loader import SUFFIXES, SuiteError, load_suite
 
-_CHOICE = re.compile(r"\bor\b|\w/\w|还是|或|是否|^\W*[A-Ea-e1-5][.)] ", re.MULTILINE)
+_OR = re.compile(r"\bor\b|/|还是|或", re.IGNORECASE)
+_LISTED_CHOICES = re.compile(r"(?:^|\s)\(?[Aa][.):] .{0,500}\s\(?[Bb][.):] |是否", re.DOTALL)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -110,7 +112,7 @@ def _fault(item: Item, cell: Cell, case: Case, tokenizer: Tokenizer) -> str | No
         probe = item.probe(item.draw(cell, case, 0, tokenizer))
         return _misgraded(probe) or (None if item.fresh else _given_away(probe.reference))
     except LongctxError as error:
-        return str(error)
+        return str(error).removeprefix(f"item `{item.id}`: ")
 
 
 def _misgraded(probe: Probe) -> str | None:
@@ -130,11 +132,28 @@ def _misgraded(probe: Probe) -> str | None:
 def _given_away(reference: Reference) -> str | None:
     """A question may name its answer only as one choice among others."""
     question = reference.question
-    if isinstance(reference.answer, list | tuple | dict | None) or _CHOICE.search(question):
+    if isinstance(reference.answer, list | tuple | dict | None):
         return None
-    if any(mentions(question, decoy) for decoy in reference.decoys):
+    if _LISTED_CHOICES.search(question) or any(mentions(question, d) for d in reference.decoys):
         return None
     for answer in (written(reference.answer), *reference.aliases):
-        if mentions(question, answer) and not is_abstention(answer):
-            return f"the question gives away its answer `{clip(answer, 60)}`; reword it"
+        if (
+            mentions(question, answer)
+            and not is_abstention(answer)
+            and not _offered(question, answer)
+        ):
+            fix = "reword it, or list the other choices under `decoys`"
+            return f"the question gives away its answer `{clip(answer, 60)}`; {fix}"
     return None
+
+
+def _offered(question: str, answer: str) -> bool:
+    """Whether the answer stands beside an `or`, or in a list that runs up to one."""
+    words = len(answer.split())
+    for before, after in pairwise(_OR.split(question)):
+        entries = re.split(r", |[，、]", before)
+        listed = [" ".join(each.split()[-words - 1 :]) for each in entries]
+        following = " ".join(re.sub(r"^ ?(the|an?) ", "", after).split()[:words])
+        if any(mentions(each, answer) for each in (*listed, following)):
+            return True
+    return False

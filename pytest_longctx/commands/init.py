@@ -1,0 +1,52 @@
+"""Copy a ready suite into the project, with completion for editors."""
+
+import argparse
+import json
+import shlex
+from importlib.resources import files
+from pathlib import Path
+
+from pytest_longctx.core.errors import LongctxError, suggest
+
+READY = ("smoke", "standard", "hard")
+SCHEMA = "longctx.schema.json"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "suite", nargs="?", default="smoke", help=f"{', '.join(READY)}; default: smoke"
+    )
+    parser.add_argument(
+        "folder", nargs="?", type=Path, default=Path("evals"), help="default: evals"
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    from pytest_longctx.plugin.project import origin_for
+    from pytest_longctx.suite.schema import suite_schema
+
+    name = args.suite.lower()
+    if name not in READY:
+        raise LongctxError(f"there is no ready suite `{args.suite}`; {suggest(name, READY)}")
+    suite = args.folder / f"{name}.longctx.yaml"
+    text = (files("pytest_longctx") / "ready" / suite.name).read_text(encoding="utf-8")
+    _create(suite, f"# yaml-language-server: $schema={SCHEMA}\n{text}")
+    schema = suite_schema(origin_for(suite).registry)
+    _create(args.folder / SCHEMA, json.dumps(schema, indent=1) + "\n")
+    pytest = f"pytest {shlex.quote(suite.as_posix())} --longctx-model"
+    print(f"\nRehearse it, with no key and at no cost:\n  {pytest}=sim:strong")
+    print(f"Then see what a real model would cost:\n  {pytest}=openai:MODEL --longctx-plan")
+    return 0
+
+
+def _create(path: Path, text: str) -> None:
+    if path.exists():
+        print(f"Kept {path}, which was already there")
+        return
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except OSError as error:
+        raise LongctxError(f"cannot write {path}: {error.strerror}; name another folder") from None
+    print(f"Wrote {path}")

@@ -1,0 +1,11 @@
+# The needle-in-a-haystack grid: 225 requests and 19.44M input tokens.
+# --longctx-plan gives the price, and --longctx-max-length=32k makes a quick check.
+items:
+  - id: retrieval
+    kind: niah
+    lengths: [8k, 32k, 64k, 128k, 200k]
+    depths: [0%, 25%, 50%, 75%, 100%]
+    distractors: [filler, topical, decoy]
+    repeats: 3
+    # Name the length that you depend on, and longer ones are explored but not required.
+    # thresholds: {effective_length: 64k}
