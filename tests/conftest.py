@@ -1,4 +1,8 @@
 import pytest
+import yaml  # noqa: F401 (its C part cannot be imported twice, as in-process pytester runs would)
+
+from tests.support.project import Project
+from tests.support.server import ModelServer
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -10,3 +14,14 @@ def _private_environment(tmp_path_factory):
                 patch.delenv(f"{vendor}_{name}", raising=False)
         patch.setenv("LONGCTX_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture
+def project(pytester):
+    with ModelServer() as server:
+        yield Project(pytester, server)
+
+
+@pytest.fixture(params=[(), ("-n", "2")], ids=["alone", "two-workers"])
+def workers(request):
+    return request.param

@@ -80,6 +80,10 @@ class RunInfo:
     def baseline_name(self) -> str:
         return self.baseline or ("sim" if self.simulated else "main")
 
+    def tokenizer_for(self, written: str | None) -> str:
+        """All real models read the same text; a simulation needs no download."""
+        return self.tokenizer or written or ("words" if self.simulated else "o200k_base")
+
 
 @dataclass(frozen=True, slots=True)
 class StoredBaseline:

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field, replace
 from pytest_longctx.core.chat import Reply, Request, Usage
 from pytest_longctx.core.digest import digest
 from pytest_longctx.core.errors import LongctxError
-from pytest_longctx.core.run import Purpose, Run, Sample
+from pytest_longctx.core.grid import Slot
+from pytest_longctx.core.run import Run, Sample
 from pytest_longctx.core.score import Outcome
 from pytest_longctx.core.tokenizer import Tokenizer
 from pytest_longctx.engine.budget import OverBudgetError
@@ -55,7 +56,7 @@ class Asker:
 
     def stored(self, sample: Sample) -> Sample | None:
         """The earlier sample that holds a usable reply to the same prompt."""
-        earlier = self._earlier.get(sample.slot.cell_key, {}).get(sample.slot)
+        earlier = self._earlier_at(sample.slot)
         if not (earlier and earlier.reply and earlier.prompt == sample.prompt):
             return None
         return None if self._model and earlier.score.outcome is Outcome.OUTPUT_CUT else earlier
@@ -93,7 +94,7 @@ class Asker:
                 "failed; ask the model again with --longctx-model"
             )
         order = Order(self._model, request, tokenizer, "sample", sample.prompt)
-        order = replace(order, seed=digest(sample.slot[1:]), on_output=on_output)
+        order = replace(order, seed=_seed(sample.slot), on_output=on_output)
         if gauge and self._caller.budget.cap.usd and self._model.price(Usage(1, output_tokens=1)):
             await self.calibrate(gauge, lane)
             await gauge.done.wait()
@@ -113,7 +114,7 @@ class Asker:
                 async with self._calibrating:  # so that gauges share the empty probe
                     counts = []
                     for probe in gauge.probes:
-                        order = self._aside(self._model, probe, gauge.tokenizer, "calibration")
+                        order = Order(self._model, probe, gauge.tokenizer, "calibration", probe.digest())
                         reply = await self._send_once(order, lane)
                         if reply.finish == "overflow" or not reply.usage.input_tokens:
                             return
@@ -123,12 +124,14 @@ class Asker:
             gauge.done.set()
 
     async def judge(
-        self, name: str | None, requests: Sequence[Request], tokenizer: Tokenizer, seed: str
+        self, name: str | None, slot: Slot, requests: Sequence[Request], tokenizer: Tokenizer
     ) -> list[Reply]:
-        replies = []
+        replies, seed, earlier = [], _seed(slot), self._earlier_at(slot)
+        # A stored judgement that gave no score would give none again.
+        ask_again = self._judge and earlier and not earlier.score.outcome.scored
         for request in requests:
             prompt = digest(name, seed, request.digest())
-            if reply := self._asides.get(prompt):
+            if not ask_again and (reply := self._asides.get(prompt)):
                 replies.append(reply)
                 continue
             if not self._judge:
@@ -141,11 +144,15 @@ class Asker:
                     raise CallError(f"the judge failed: {error}") from None
         return replies
 
-    @staticmethod
-    def _aside(model: Provider, request: Request, tokenizer: Tokenizer, purpose: Purpose) -> Order:
-        return Order(model, request, tokenizer, purpose, request.digest())
+    def _earlier_at(self, slot: Slot) -> Sample | None:
+        return self._earlier.get(slot.cell_key, {}).get(slot)
 
     async def _send_once(self, order: Order, lane: Lane) -> Reply:
         if order.prompt not in self._asides:
             self._asides[order.prompt] = (await self._caller.send(order, lane))[0]
         return self._asides[order.prompt]
+
+
+def _seed(slot: Slot) -> str:
+    """Without the suite's path, which depends on where pytest was started."""
+    return digest(slot[1:])

@@ -92,6 +92,10 @@ class Journal:
     def sample(self, sample: Sample) -> None:
         self._write(sample=sample)
 
+    def keep(self, sample: Sample) -> None:
+        """Put a paid reply on disk ahead of its score. The run sees it once it is scored."""
+        self._append({"sample": sample})
+
     def charge(self, charge: Charge) -> None:
         self._write(charge=charge)
 
@@ -102,6 +106,9 @@ class Journal:
 
     def _write(self, **fields: object) -> None:
         _Line(**fields).apply(self.run)  # type: ignore[arg-type]
+        self._append(fields)
+
+    def _append(self, fields: dict[str, object]) -> None:
         if not self._file:
             return
         self._unwritten += to_json(fields) + b"\n"

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from pytest_longctx.core.chat import Reply, Request
-from pytest_longctx.core.digest import canonical, digest
+from pytest_longctx.core.digest import canonical
 from pytest_longctx.core.grid import Slot
 from pytest_longctx.core.run import Sample
 from pytest_longctx.core.score import Outcome, Score
@@ -54,7 +54,7 @@ class Sampler:
     async def answer(self, job: Job) -> Sample:
         """Get the reply and leave scoring to the caller, unless the outcome is already settled."""
         sample, _ = await self._answer(job)
-        self._journal.sample(sample)
+        (self._journal.keep if sample.score is AWAITING_SCORE else self._journal.sample)(sample)
         return sample
 
     async def judge(
@@ -63,7 +63,7 @@ class Sampler:
         """The judge's replies, or the unscored result of failing to get them."""
         try:
             name = self._journal.run.info.judge
-            return await self._asker.judge(name, requests, tokenizer, digest(slot[1:]))
+            return await self._asker.judge(name, slot, requests, tokenizer)
         except (CallError, OverBudgetError, NotStoredError) as error:
             return _unscored(error)
 
@@ -87,7 +87,7 @@ class Sampler:
                 if not (gauge and _counted(sample) and sample.predicted_tokens is None):
                     return _checked(sample), probe
                 if not gauge.done.is_set():
-                    self._journal.sample(sample)
+                    self._journal.keep(sample)
                 await self._asker.calibrate(gauge, lane)
         finally:
             cached.set()
@@ -109,7 +109,7 @@ class Sampler:
     async def _grade(self, sample: Sample, reply: Reply, probe: Probe, job: Job) -> Score:
         judgements: list[Reply] | Score = []
         if requests := judge_requests(probe.rule, reply, probe.reference, job.tokenizer):
-            self._journal.sample(sample)
+            self._journal.keep(sample)
             judgements = await self.judge(job.slot, requests, job.tokenizer)
         if isinstance(judgements, Score):
             return judgements

@@ -24,8 +24,8 @@ from pytest_longctx.engine.store import create_journal_path
 from pytest_longctx.evaluation.setup import Setup
 from pytest_longctx.evaluation.workload import BuildError
 
-LOOK_AHEAD = 4
-"""Samples under way for tests that have not begun, as a multiple of the concurrency."""
+OUTAGE = 75
+"""The exit status when the only trouble is unscored samples."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,7 @@ class Evaluation:
         self._sharers = self._workload.sharers()
         self._upcoming = deque(self._workload.selected)
         self._drawing: dict[CellKey, asyncio.Task[None]] = {}
+        self._sampling: dict[Slot, asyncio.Task[None]] = {}
         self._searches: dict[tuple[str, str], asyncio.Task[None]] = {}
         self._unclaimed: dict[CellKey, int] = {}
         self._ranks = itertools.count()
@@ -89,10 +90,13 @@ class Evaluation:
 
     async def drop(self, key: CellKey) -> None:
         """Stop paying for a cell whose test was skipped."""
-        if self._workload.selected.pop(key, None):
+        if cell := self._workload.selected.pop(key, None):
             self._unclaimed.pop(key, None)
             if (task := self._drawing.get(key)) and not self.run.info.search:
                 task.cancel()
+            for slot in self._workload[key].plan.slots(cell):
+                if task := self._sampling.get(slot):
+                    task.cancel()
             self.journal.drop(key)
 
     async def halt(self) -> None:
@@ -147,15 +151,14 @@ class Evaluation:
         for key in keys:
             self._unclaimed.pop(key, None)
         self._look_ahead()
-        tasks = {self._drawing[key] for key in keys}
-        if tasks:
-            await asyncio.wait(tasks)
+        failures = await _errors_of([self._drawing[key] for key in keys])
         self.note_settings()
-        failures = [error for task in tasks if not task.cancelled() and (error := task.exception())]
         for error in failures:
             if not isinstance(error, BuildError):
                 raise error
         if failures:
+            if str(failures[0]) not in self.run.failures:
+                self.run.failures.append(str(failures[0]))
             return Ruling(Verdict("fail", str(failures[0])))
         return self.stopped() if self._caller.stopped and self._lacks_scores(keys) else None
 
@@ -169,7 +172,7 @@ class Evaluation:
         )
 
     def _look_ahead(self) -> None:
-        room = LOOK_AHEAD * self.setup.settings.concurrency
+        room = self.setup.settings.look_ahead * self.setup.settings.concurrency
         while self._upcoming and sum(self._unclaimed.values()) < room:
             self._start(self._upcoming.popleft())
 
@@ -203,15 +206,15 @@ class Evaluation:
 
     async def _draw(self, wanted: Callable[[], list[Slot]]) -> None:
         while not self._caller.stopped and (slots := self._obtainable(wanted())):
-            results = await asyncio.gather(*map(self._sample, slots), return_exceptions=True)
-            for error in results:
-                if isinstance(error, BuildError) and str(error) not in self.run.failures:
-                    self.run.failures.append(str(error))
-                if error:
-                    raise error
+            for slot in slots:
+                if slot not in self._sampling:
+                    self._sampling[slot] = asyncio.create_task(self._sample(slot))
+            if errors := await _errors_of([self._sampling[slot] for slot in slots]):
+                raise errors[0]
 
     def _obtainable(self, slots: list[Slot]) -> list[Slot]:
         sources = self.setup.sources
+        slots = [slot for slot in slots if slot.cell_key in self._workload.selected]
         if sources.model or not sources.earlier:
             return slots
         return [slot for slot in slots if slot in sources.earlier.samples.get(slot.cell_key, ())]
@@ -224,6 +227,13 @@ class Evaluation:
             await self.sampler.sample(
                 Job(slot, build, planned.tokenizer, priority, self._prefix(slot))
             )
+
+
+async def _errors_of(tasks: Sequence[asyncio.Task[None]]) -> list[BaseException]:
+    """Wait for tasks that others wait for too, so without cancelling them."""
+    if tasks:
+        await asyncio.wait(tasks)
+    return [error for task in tasks if not task.cancelled() and (error := task.exception())]
 
 
 _DOOMED = Verdict("skip", "not sent, since the baseline gate fails whatever the model answers")

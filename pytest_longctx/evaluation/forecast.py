@@ -85,7 +85,9 @@ class Forecast:
         return self._bill(model, PROBE_TOKENS // 2, 16, None) * 2
 
     def tokens(self, slot: Slot) -> int:
-        return self._workload.selected[slot.cell_key].length or self._tokens(slot._replace(repeat=0))
+        return self._workload.selected[slot.cell_key].length or self._tokens(
+            slot._replace(repeat=0)
+        )
 
     def _count_tokens(self, slot: Slot) -> int:
         return self._workload[slot].probe(slot).request.tokens

@@ -14,7 +14,7 @@ _HEADER = ("", "requests", "tokens", "price", "at worst:", "requests", "tokens",
 
 
 def describe_plan(setup: Setup) -> Iterator[str]:
-    """Raises LongctxError if an item's shortest prompt cannot be built."""
+    """What each item will take, and what stands in the way."""
     workload, forecast, info = setup.workload, setup.forecast, setup.sources.info
     bills: dict[str, tuple[Bill, Bill]] = {}
     for key in workload.selected:

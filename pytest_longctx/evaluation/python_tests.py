@@ -23,7 +23,6 @@ class Question:
     """One call of a test function."""
 
     slot: Slot
-    cell: Cell
     grid: tuple[Cell, ...]
     """All cells of the function, selected or not."""
     material: str
@@ -40,7 +39,10 @@ class PythonTests:
         self._items: dict[tuple[str, str], ItemPlan] = {}
 
     async def tokenizer_name(self) -> str:
-        return self._evaluation.setup.sources.tokenizer_name(None)
+        return self._run.info.tokenizer_for(None)
+
+    async def judge_name(self) -> str | None:
+        return self._run.info.judge
 
     async def ask(self, question: Question, probe: Probe) -> Sample | Ruling:
         """A test that is run again gets the same reply, so that nobody reruns until green."""
@@ -72,8 +74,8 @@ class PythonTests:
         self._journal.sample(sample)
 
     def _tokenizer(self) -> Tokenizer:
-        setup = self._evaluation.setup
-        return load_tokenizer(setup.sources.tokenizer_name(None), setup.settings.root)
+        root = self._evaluation.setup.settings.root
+        return load_tokenizer(self._run.info.tokenizer_for(None), root)
 
     def _register(self, question: Question, scoring: str) -> None:
         slot = question.slot

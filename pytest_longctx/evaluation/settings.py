@@ -17,6 +17,8 @@ class Settings:
     judge: str | None = None
     tokenizer: str | None = None
     concurrency: int = 8
+    look_ahead: int = 4
+    """Samples under way for tests that have not begun, as a multiple of the concurrency."""
     cap: Cap = field(default_factory=lambda: Cap.parse(None))
     patience: Patience = field(default_factory=Patience)
     labels: dict[str, str] = field(default_factory=dict)

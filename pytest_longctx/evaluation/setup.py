@@ -29,7 +29,7 @@ class Setup:
         """`gated` names the suites whose baseline gate will run as a test."""
         self.settings = settings
         self.sources = Sources(settings, registry)
-        self.workload = Workload(settings.root, self.sources)
+        self.workload = Workload(settings.root, self.sources.info)
         for path, suite in suites.items():
             self.workload.add(path, suite)
         self.workload.select(selected)
@@ -54,13 +54,12 @@ class Setup:
 
     def approve(self) -> None:
         """Refuse a run that cannot start, or that is expected to break its budget."""
+        self.sources.check()
         bill = sum(map(self.forecast.expected, self.workload.selected), Bill())
         if bill.requests:
             bill += self.forecast.calibration()
             if excess := self.budget.excess(bill.against_cap):
                 raise LongctxError(f"nothing was sent: this run needs {excess}")
-        for provider in self.sources.connected.values():
-            provider.check()
 
     def _carry_over(self, earlier: Run) -> None:
         self.run.charges += earlier.charges

@@ -48,8 +48,10 @@ class Sources:
             self.connected[name] = connect(name, root=root, registry=registry, base_url=base_url)
         return self.connected[name]
 
-    def tokenizer_name(self, written: str | None) -> str:
-        return self.info.tokenizer or written or ("words" if self.info.simulated else "o200k_base")
+    def check(self) -> None:
+        """Raise if no request could succeed, as when a key is missing."""
+        for provider in self.connected.values():
+            provider.check()
 
     def _asking(self, info: RunInfo) -> RunInfo:
         model = self.model = self.connect(info.model, self._settings.base_url)

@@ -9,9 +9,8 @@ from pathlib import Path
 from pytest_longctx.analysis.baseline import baseline_path
 from pytest_longctx.core.errors import LongctxError
 from pytest_longctx.core.grid import Case, Cell, CellKey, ItemPlan, Slot, SuitePlan
-from pytest_longctx.core.run import StoredBaseline
+from pytest_longctx.core.run import RunInfo, StoredBaseline
 from pytest_longctx.core.tokenizer import Tokenizer
-from pytest_longctx.evaluation.sources import Sources
 from pytest_longctx.haystack.tokenizers import load_tokenizer
 from pytest_longctx.suite.item import Item, Probe
 from pytest_longctx.suite.loader import SUFFIXES, Suite
@@ -37,6 +36,9 @@ class Planned:
     def _cases(self) -> dict[str, Case]:
         return {case.id: case for case in self.plan.cases}
 
+    def holds(self, slot: Slot) -> bool:
+        return slot.cell in self.cells and slot.case in self._cases
+
     def probe(self, slot: Slot) -> Probe:
         cell, case = self.cells[slot.cell], self._cases[slot.case]
         try:
@@ -46,33 +48,33 @@ class Planned:
             raise BuildError(f"{slot.suite}::{slot.item}::{slot.cell}: {cause}") from None
 
     def prefix(self, slot: Slot) -> str | None:
-        prefix = self.item.shared_prefix(slot, self.cells[slot.cell])
-        return prefix and f"{slot.suite}::{slot.item}::{prefix}"
+        return self.item.shared_prefix(slot, self.cells[slot.cell])
+
+
+def plan_item(item: Item, suite: str, info: RunInfo, root: Path) -> Planned:
+    folder = root if info.tokenizer else (root / suite).parent
+    tokenizer = load_tokenizer(info.tokenizer_for(item.tokenizer), folder)
+    return Planned(item, item.plan(suite, tokenizer.name, info.judge), tokenizer)
 
 
 class Workload:
-    def __init__(self, root: Path, sources: Sources) -> None:
+    def __init__(self, root: Path, info: RunInfo) -> None:
         self._root = root
-        self._sources = sources
+        self._info = info
         self.suites: dict[str, SuitePlan] = {}
         self.items: dict[tuple[str, str], Planned] = {}
         self.selected: dict[CellKey, Cell] = {}
         """In the order of their tests."""
 
     def add(self, path: str, suite: Suite) -> None:
-        plans = []
-        for item in suite.items:
-            chosen_for_all = self._sources.info.tokenizer is not None
-            folder = self._root if chosen_for_all else (self._root / path).parent
-            tokenizer = load_tokenizer(self._sources.tokenizer_name(item.tokenizer), folder)
-            plans.append(item.plan(path, tokenizer.name, self._sources.info.judge))
-            self.items[path, item.id] = Planned(item, plans[-1], tokenizer)
-        self.suites[path] = suite.plan(path, plans)
+        planned = [plan_item(item, path, self._info, self._root) for item in suite.items]
+        self.items |= {(path, each.item.id): each for each in planned}
+        self.suites[path] = suite.plan(path, [each.plan for each in planned])
 
     def select(self, keys: Iterable[CellKey]) -> None:
         for key in keys:
             planned = self[key]
-            if planned.item.judged() and not self._sources.info.judge:
+            if planned.item.judged() and not self._info.judge:
                 raise LongctxError(
                     f"{key.suite}::{key.item} is scored by a judge; name one with --longctx-judge"
                 )

@@ -1,0 +1,95 @@
+"""Rebuild the exact prompt of a sample, and print it with the reply."""
+
+import argparse
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+from pytest_longctx.core.chat import Request
+from pytest_longctx.core.errors import LongctxError
+from pytest_longctx.core.run import Run, Sample
+from pytest_longctx.engine.store import load_run, project_root
+from pytest_longctx.evaluation.workload import plan_item
+from pytest_longctx.plugin.project import origin_for
+from pytest_longctx.report.text import printable
+from pytest_longctx.suite.loader import SUFFIXES, load_suite
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run", help="last, an id, a path or a URL")
+    parser.add_argument("test", help="a cell's node id, or enough of its end to tell it apart")
+    parser.add_argument("--repeat", type=int, help="counted from 0; default: the first miss")
+    parser.add_argument("--case", help="the id of a question in a `cases` file")
+    parser.add_argument("--json", action="store_true", help="print the request alone, as JSON")
+
+
+def run(args: argparse.Namespace) -> int:
+    stored = load_run(args.run)
+    sample = _find(stored, args.test, args.case, args.repeat)
+    try:
+        request = _rebuild(stored, sample, project_root())
+    except LongctxError:
+        if not args.json:
+            print(printable("\n".join(_result(stored, sample))))
+        raise
+    if args.json:
+        print(json.dumps({"messages": request.messages, "tools": request.tools}, indent=1))
+    else:
+        print(printable("\n".join([*_prompt(request), *_result(stored, sample)])))
+    return 0
+
+
+def _find(stored: Run, test: str, case: str | None, repeat: int | None) -> Sample:
+    names = {"::".join(key): key for key in stored.samples}
+    test = test.replace("[", "::").rstrip("]")
+    found = [test] if test in names else [name for name in names if name.endswith(test)]
+    if len(found) != 1:
+        examples = "".join(f"\n  {name}" for name in (found or list(names))[:10])
+        problem = f"fits {len(found)} cells" if found else "is not a cell of this run"
+        raise LongctxError(f"`{test}` {problem}; name one, such as:{examples}")
+    samples = [
+        sample
+        for slot, sample in sorted(stored.samples[names[found[0]]].items())
+        if case in (None, slot.case) and repeat in (None, slot.repeat)
+    ]
+    if not samples:
+        raise LongctxError(f"{found[0]} has no such case or repeat in this run")
+    return min(samples, key=lambda sample: bool(sample.score))
+
+
+def _rebuild(stored: Run, sample: Sample, root: Path) -> Request:
+    slot, path = sample.slot, root / sample.slot.suite
+    if not slot.suite.lower().endswith(SUFFIXES):
+        raise LongctxError("a Python test makes its own prompt, which is not stored")
+    for item in load_suite(path, origin_for(path)).items:
+        if item.id == slot.item:
+            planned = plan_item(item, slot.suite, stored.info, root)
+            if planned.holds(slot):
+                request = planned.probe(slot).request
+                if request.digest() == sample.prompt:
+                    return request
+    raise LongctxError(
+        f"{slot.suite} no longer gives the prompt that was sent; "
+        "check out the suite and its files as they were for this run"
+    )
+
+
+def _prompt(request: Request) -> Iterator[str]:
+    if request.tools:
+        yield from ("--- tools ---", json.dumps(request.tools, indent=1, ensure_ascii=False))
+    for message in request.messages:
+        yield from (f"--- {message['role']} ---", message.get("content") or "")
+        for call in message.get("tool_calls") or ():
+            yield f"{call['function']['name']}({call['function']['arguments']})"
+
+
+def _result(stored: Run, sample: Sample) -> Iterator[str]:
+    slot, info = sample.slot, stored.info
+    yield f"--- reply of {info.model}{' (a simulation)' if info.simulated else ''} ---"
+    yield sample.reply.text if sample.reply else "(none)"
+    for call in sample.reply.tool_calls if sample.reply else ():
+        yield f"{call.name}({call.arguments})"
+    case = f"case {slot.case}, " if slot.case else ""
+    yield f"--- {slot.item}::{slot.cell}, {case}repeat {slot.repeat}, {sample.tokens:,} tokens ---"
+    yield f"expected: {sample.expected}"
+    yield f"{sample.score.outcome}: {sample.score.reason}"

@@ -1,0 +1,107 @@
+"""Suite files as pytest nodes: a test for each cell, and one for each gate."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pytest
+
+from pytest_longctx.analysis.gates import item_gates, suite_gates
+from pytest_longctx.core.errors import LongctxError
+from pytest_longctx.core.grid import Cell, CellKey, ItemPlan
+from pytest_longctx.plugin.link import link_of
+from pytest_longctx.plugin.project import origin_at, relative_path
+from pytest_longctx.suite.item import Item
+from pytest_longctx.suite.loader import Suite, load_suite
+
+Test = TypeVar("Test", bound="EvalTest")
+
+
+def run_eval(request: pytest.FixtureRequest) -> None:
+    """The body of every cell and gate. As a function, it gets the user's autouse fixtures."""
+    __tracebackhide__ = True
+    link = link_of(request.config)
+
+    from pytest_longctx.evaluation.evaluation import Evaluation
+    from pytest_longctx.plugin.outcomes import conclude
+
+    test = request.node
+    if isinstance(test, CellTest):
+        conclude(test, link.call(Evaluation.cell, test.key))
+    else:
+        conclude(test, link.call(Evaluation.gate, test.file.key, test.item_id, test.name))
+
+
+class EvalTest(pytest.Function):
+    file: "SuiteFile"
+    line: int
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, self.line - 1, self.nodeid.partition("::")[2]
+
+
+class CellTest(EvalTest):
+    key: CellKey
+    cell: Cell
+
+
+class GateTest(EvalTest):
+    item_id: str | None
+    """None for a gate of the whole suite."""
+
+
+class SuiteFile(pytest.File):
+    suite: Suite
+    key: str
+    """The suite's path, as runs and baselines know it."""
+    _fixtures: Any = None
+
+    def collect(self) -> Iterator[pytest.Item | pytest.Collector]:
+        try:
+            self.suite = load_suite(self.path, origin_at(self.config, self.path, self.ihook))
+        except LongctxError as error:
+            raise self.CollectError(str(error)) from None
+        self.key = relative_path(self.config, self.path)
+        self.add_marker("longctx")
+        for item in self.suite.items:
+            yield SuiteItem.from_parent(self, name=item.id, item=item)
+        for name in suite_gates(self.suite.plan(self.key, ())):
+            yield self.gate(self, name, None, 1)
+
+    def gate(self, parent: pytest.Collector, name: str, item_id: str | None, line: int) -> GateTest:
+        gate = self.test(GateTest, parent, name, line)
+        gate.item_id = item_id
+        return gate
+
+    def test(self, kind: type[Test], parent: pytest.Collector, name: str, line: int) -> Test:
+        # Working out fixtures is most of a test's cost, and the same for a whole file.
+        test = kind.from_parent(parent, name=name, callobj=run_eval, fixtureinfo=self._fixtures)
+        self._fixtures = test._fixtureinfo
+        test.file, test.line = self, line
+        return test
+
+
+class SuiteItem(pytest.Collector):
+    def __init__(self, *, item: Item, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.item = item
+
+    def collect(self) -> Iterator[pytest.Item]:
+        file, item = self.getparent(SuiteFile), self.item
+        assert file
+        line, cells = file.suite.line_of(item.id), tuple(item.cells())
+        for name in item.marks:
+            self._mark(name, line)
+        for cell in cells:
+            test = file.test(CellTest, self, cell.id, line)
+            test.key, test.cell = CellKey(file.key, item.id, test.name), cell
+            yield test
+        outline = ItemPlan(file.key, item.id, item.kind, "", cells, "", thresholds=item.thresholds)
+        for name in item_gates(outline):
+            yield file.gate(self, name, item.id, line)
+
+    def _mark(self, name: str, line: int) -> None:
+        try:
+            self.add_marker(name)
+        except pytest.fail.Exception as error:
+            raise self.CollectError(f"{self.path.name}:{line}: {error}") from None

@@ -1,0 +1,207 @@
+"""The `longctx` fixture: haystacks, the model under test and scorers, in a test function."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from os import PathLike
+from typing import Any, TypeVar
+
+import pytest
+
+from pytest_longctx.analysis.verdict import Verdict
+from pytest_longctx.core.chat import Message, Rehearsal, Reply, Request, Tool
+from pytest_longctx.core.digest import digest
+from pytest_longctx.core.grid import Cell, Slot
+from pytest_longctx.core.run import Sample
+from pytest_longctx.core.score import Outcome, Reference, Score
+from pytest_longctx.core.tokenizer import Tokenizer
+from pytest_longctx.core.units import parse_share, parse_tokens
+from pytest_longctx.engine.sampler import AWAITING_SCORE, expected_text
+from pytest_longctx.evaluation.evaluation import Ruling
+from pytest_longctx.evaluation.python_tests import PythonTests, Question
+from pytest_longctx.haystack.assemble import Plant
+from pytest_longctx.haystack.length import length_of
+from pytest_longctx.haystack.tokenizers import load_tokenizer
+from pytest_longctx.plugin.grid import GRID, cell_of
+from pytest_longctx.plugin.link import Link
+from pytest_longctx.plugin.outcomes import conclude
+from pytest_longctx.plugin.project import origin_at, relative_path
+from pytest_longctx.plugin.selection import CALL_PASSED
+from pytest_longctx.report.text import clip
+from pytest_longctx.scoring.base import Scorer
+from pytest_longctx.scoring.grade import grade, judge_requests, unanswered
+from pytest_longctx.scoring.rule import dump_rule, judge_count, parse_rule
+from pytest_longctx.suite.item import Probe
+from pytest_longctx.tasks.python import Haystack
+
+T = TypeVar("T")
+
+
+@dataclass
+class _Exchange:
+    question: Question
+    sample: Sample
+    scorings: list[object] = field(default_factory=list)
+
+
+class Longctx:
+    def __init__(self, request: pytest.FixtureRequest, link: Link) -> None:
+        self._test = test = request.node
+        self._link = link
+        self._origin = origin_at(test.config, test.path, test.ihook)
+        self.cell = cell_of(test)
+        """The test's length and depth under `longctx_grid`."""
+        classes = [each.name for each in test.listchain() if isinstance(each, pytest.Class)]
+        name = "::".join([*classes, test.originalname])
+        self._slot = Slot(relative_path(test.config, test.path), name, self.cell.id)
+        self._exchanges: list[_Exchange] = []
+
+    def haystack(
+        self,
+        *plants: str | Plant,
+        files: str | PathLike[str] | Sequence[str] | None = None,
+        length: int | str | None = None,
+        depth: float | str | None = None,
+        language: str = "en",
+        seed: int = 0,
+    ) -> Haystack:
+        """Padding with passages planted in it; length and depth are the cell's unless given."""
+        at = parse_share(depth) if depth is not None else self.cell.depth
+        cell = Cell(parse_tokens(length) if length else self.cell.length, 0.5 if at is None else at)
+        keys = {"id": "haystack", "kind": "python", "language": language, "seed": seed}
+        return Haystack(keys | {"haystack": files}, self._origin, plants, cell, self._tokenizer)
+
+    def ask(
+        self,
+        prompt: str | Sequence[Message],
+        haystack: Haystack | None = None,
+        *,
+        system: str | None = None,
+        tools: Sequence[Tool] = (),
+        schema: dict[str, Any] | None = None,
+        max_output_tokens: int | None = None,
+        simulated: str | Reply | None = None,
+    ) -> Reply:
+        """Ask a question about a haystack, at its exact length, or send text or messages as given.
+
+        `simulated` is the right reply, for `sim:` models; by default they quote what was planted.
+        """
+        __tracebackhide__ = True
+        right = Reply(simulated) if isinstance(simulated, str) else simulated
+        if haystack is None:
+            probe = self._literal(prompt, system, tools, right)
+            material = digest([each for each in probe.request.messages if each["role"] != "system"])
+        elif isinstance(prompt, str) and not tools:
+            probe, material = haystack.probe(prompt, system, right), haystack.digest(prompt)
+        else:
+            raise TypeError("with messages or tools, put `haystack.text` in the messages yourself")
+        request = replace(probe.request, schema=schema, max_output_tokens=max_output_tokens)
+        systems = [each["content"] for each in request.messages if each["role"] == "system"]
+        setup = {"system prompt": systems, "tool descriptions": list(tools)}
+        question = Question(
+            slot=self._slot._replace(case=str(len(self._exchanges) + 1)),
+            grid=self._test.stash[GRID],
+            material=material,
+            setup={name: digest(value) for name, value in setup.items() if value},
+        )
+        asked = self._link.call(PythonTests.ask, question, replace(probe, request=request))
+        sample = self._unless_stopped(asked)
+        self._exchanges.append(_Exchange(question, sample))
+        if sample.reply is None:
+            self._settle(self._exchanges[-1], sample.score, "unscored")
+        assert sample.reply
+        if (missing := unanswered(sample.reply)) and not missing[0].scored:
+            self._settle(self._exchanges[-1], Score(missing[0], None, reason=missing[1]), "")
+        return sample.reply
+
+    def score(
+        self,
+        reply: Reply | str,
+        answer: object,
+        rule: object = "match",
+        *,
+        aliases: Sequence[str] = (),
+        decoys: Sequence[str] = (),
+    ) -> Score:
+        """Grade a reply, or text taken from the latest one, by any rule that `score:` takes."""
+        __tracebackhide__ = True
+        if not self._exchanges:
+            raise TypeError("there is no reply to score yet; call `ask` first")
+        exchange = next(
+            (each for each in self._exchanges if each.sample.reply is reply), self._exchanges[-1]
+        )
+        sample, scorers = exchange.sample, parse_rule(rule, self._origin)
+        reply = Reply(reply) if isinstance(reply, str) else reply
+        reference = Reference(answer, tuple(aliases), tuple(decoys), sample.question)
+        was_cut = sample.score.outcome is Outcome.INPUT_CUT
+        score = sample.score if was_cut else self._grade(sample.slot, scorers, reply, reference)
+        exchange.sample = replace(sample, expected=expected_text(answer))
+        judge = self._link.call(PythonTests.judge_name) if judge_count(scorers) else None
+        scoring = exchange.sample.expected, list(aliases), list(decoys), dump_rule(scorers), judge
+        self._settle(exchange, score, scoring)
+        return score
+
+    def finish(self) -> None:
+        """Let the test's own result stand for replies that it checked without `score`."""
+        __tracebackhide__ = True
+        passed = self._test.stash.get(CALL_PASSED, None)
+        for exchange in self._exchanges:
+            if exchange.scorings or passed is None:
+                continue
+            reply, score = exchange.sample.reply, exchange.sample.score
+            if reply and reply.finish == "overflow":
+                score = Score(Outcome.OVERFLOW, 0.0, reason=reply.text)
+            elif score == AWAITING_SCORE:
+                outcome = Outcome.CORRECT if passed else Outcome.WRONG
+                score = Score(outcome, float(passed), reason="by the test's own assertions")
+            self._settle(exchange, score, "assertions")
+            if passed and not score:
+                conclude(self._test, Ruling(Verdict("fail", f"{score.outcome}: {score.reason}")))
+
+    @cached_property
+    def _tokenizer(self) -> Tokenizer:
+        name = self._link.call(PythonTests.tokenizer_name)
+        return load_tokenizer(name, self._test.config.rootpath)
+
+    def _grade(self, slot: Slot, rule: Sequence[Scorer], reply: Reply, against: Reference) -> Score:
+        __tracebackhide__ = True
+        judged: list[Reply] | Score = []
+        if requests := judge_requests(rule, reply, against, self._tokenizer):
+            judged = self._unless_stopped(self._link.call(PythonTests.judge, slot, requests))
+        return judged if isinstance(judged, Score) else grade(rule, reply, against, judged)
+
+    def _literal(
+        self,
+        prompt: str | Sequence[Message],
+        system: str | None,
+        tools: Sequence[Tool],
+        right: Reply | None,
+    ) -> Probe:
+        turns = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else list(prompt)
+        messages = [{"role": "system", "content": system}, *turns] if system else turns
+        tokens = length_of(messages, tools, self._tokenizer)
+        request = Request(messages, tokens, tools, rehearsal=right and Rehearsal(right))
+        return Probe(request, Reference("", question=clip(turns[-1].get("content") or "", 300)), ())
+
+    def _settle(self, exchange: _Exchange, score: Score, scoring: object) -> None:
+        """Record the reply's worst score so far. An unscored one ends the test as an outage."""
+        __tracebackhide__ = True
+        earlier = exchange.sample.score
+        if (
+            not exchange.scorings
+            or (score.value or 0) < (earlier.value or 0)
+            or score.value is None
+        ):
+            exchange.sample = replace(exchange.sample, score=score)
+        exchange.scorings.append(scoring)
+        record = exchange.question, exchange.sample, digest(exchange.scorings)
+        self._link.call(PythonTests.record, *record)
+        if not score.outcome.scored:
+            conclude(self._test, Ruling(Verdict("error", f"{score.outcome}: {score.reason}")))
+
+    def _unless_stopped(self, result: T | Ruling) -> T:
+        __tracebackhide__ = True
+        if isinstance(result, Ruling):
+            conclude(self._test, result)
+        assert not isinstance(result, Ruling)
+        return result

@@ -1,0 +1,100 @@
+"""The one process of a run that sends, judges and reports."""
+
+import sys
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import Future
+from typing import Any
+
+import pytest
+
+from pytest_longctx.core.errors import LongctxError
+from pytest_longctx.core.grid import CellKey
+from pytest_longctx.engine.background import Background
+from pytest_longctx.evaluation.evaluation import Evaluation
+from pytest_longctx.evaluation.python_tests import PythonTests
+from pytest_longctx.evaluation.setup import Setup
+from pytest_longctx.plugin.collection import EvalTest
+from pytest_longctx.plugin.ending import Ending
+from pytest_longctx.plugin.options import option
+from pytest_longctx.plugin.progress import report_progress
+from pytest_longctx.plugin.project import load_conftests, origin_at, registry_of
+from pytest_longctx.plugin.selection import Selection
+from pytest_longctx.plugin.settings import read_settings
+from pytest_longctx.report.text import printable
+from pytest_longctx.suite.loader import Suite, load_suite
+
+
+class Host:
+    _session: pytest.Session
+    _background: Background
+    _services: dict[str, object]
+
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._settings = read_settings(config)
+        self._ending: Ending | None = None
+        self._lines: list[str] = []
+
+    def open(self, selection: Selection, items: Sequence[pytest.Item]) -> None:
+        """Get ready for the selected tests, or refuse them. Nothing is sent yet."""
+        collected = {item.file.key: item.file.suite for item in items if isinstance(item, EvalTest)}
+        try:
+            for path in (*selection.suites, *selection.python_files):
+                load_conftests(self._config, self._config.rootpath / path)
+            suites = {path: collected.get(path) or self._load(path) for path in selection.suites}
+            registry = registry_of(self._config.hook)
+            setup = Setup(self._settings, registry, suites, selection.cells, selection.gated)
+            if option(self._config, "plan"):
+                from pytest_longctx.evaluation.plan import describe_plan
+
+                self._lines = [printable(line) for line in describe_plan(setup)]
+                return
+            setup.approve()
+            evaluation = Evaluation(setup)
+        except LongctxError as error:
+            raise pytest.UsageError(printable(str(error))) from None
+        self._background = Background()
+        self._services = {"Evaluation": evaluation, "PythonTests": PythonTests(evaluation)}
+        self._ending = Ending(self._session, evaluation, self._background, selection)
+        terminal = self._config.pluginmanager.get_plugin("terminalreporter")
+        if terminal and self._config.get_verbosity() >= 0:
+            self._background.submit(report_progress(evaluation, terminal.write_line))
+
+    def submit(self, method: Callable[..., Any], args: tuple[Any, ...]) -> Future[Any]:
+        service = self._services[method.__qualname__.partition(".")[0]]
+        return self._background.submit(method(service, *args))
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        self._session = session
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if not self._ending:
+            return
+        self._ending.note(report)
+        cell = getattr(report, "longctx", {}).get("cell")
+        if cell and report.when == "setup" and not report.passed:
+            self.submit(Evaluation.drop, (CellKey(*cell),)).result()
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtestloop(self) -> Generator[None, object, object]:
+        try:
+            return (yield)
+        finally:
+            if self._ending:
+                self._lines = self._ending.finish(sys.exception())
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if self._ending:
+            session.exitstatus = self._ending.exit_status(session.exitstatus)
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        if self._lines:
+            terminalreporter.section("longctx")
+        for line in self._lines:
+            terminalreporter.write_line(line)
+
+    def _load(self, path: str) -> Suite:
+        file = self._config.rootpath / path
+        return load_suite(file, origin_at(self._config, file, self._session.gethookproxy(file)))

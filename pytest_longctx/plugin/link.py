@@ -1,0 +1,80 @@
+"""How a test reaches the run's one evaluation: in this process, or on the xdist controller."""
+
+import itertools
+import pickle
+import traceback
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+import pytest
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+Submit = Callable[[Callable[..., Any], tuple[Any, ...]], Future[Any]]
+
+
+class Link:
+    def __init__(self, submit: Submit) -> None:
+        self._submit = submit
+
+    def call(
+        self,
+        method: Callable[Concatenate[Any, P], Coroutine[Any, Any, T]],
+        *args: P.args,
+        **kwargs: P.kwargs,
+    ) -> T:
+        """Run a method of `Evaluation` or `PythonTests`, and wait for its result."""
+        result: T = self._submit(method, args).result()
+        return result
+
+
+LINK = pytest.StashKey[Link]()
+
+
+def link_of(config: pytest.Config) -> Link:
+    """Skips the test when the run has no model."""
+    __tracebackhide__ = True
+    if LINK not in config.stash:
+        reason = "no model: pass --longctx-model, such as --longctx-model=sim:strong"
+        raise pytest.skip.Exception(reason, _use_item_location=True)
+    return config.stash[LINK]
+
+
+def link_over(channel: Any) -> Link:
+    """The worker's end of an execnet channel."""
+    waiting: dict[int, Future[Any]] = {}
+    numbers = itertools.count()
+
+    def submit(method: Callable[..., Any], args: tuple[Any, ...]) -> Future[Any]:
+        number = next(numbers)
+        answer = waiting[number] = Future()
+        channel.send(("call", (number, pickle.dumps((method, args)))))
+        return answer
+
+    def receive(message: tuple[int, bytes | str] | None) -> None:
+        answers = [message] if message else [(n, "the controller has gone") for n in list(waiting)]
+        for number, result in answers:
+            if isinstance(result, bytes):
+                waiting.pop(number).set_result(pickle.loads(result))
+            else:
+                waiting.pop(number).set_exception(RuntimeError(result))
+
+    channel.setcallback(receive, endmarker=None)
+    return Link(submit)
+
+
+def answer_call(channel: Any, number: int, call: bytes, submit: Submit) -> None:
+    """The controller's end. It never blocks: execnet has one thread for each worker's messages."""
+
+    def reply(done: Future[Any]) -> None:
+        if done.cancelled() or channel.isclosed():
+            return
+        error = done.exception()
+        result = (
+            "".join(traceback.format_exception(error)) if error else pickle.dumps(done.result())
+        )
+        channel.send((number, result))
+
+    submit(*pickle.loads(call)).add_done_callback(reply)

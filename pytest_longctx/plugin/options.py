@@ -1,0 +1,64 @@
+"""The command-line options and ini settings."""
+
+from typing import Any
+
+import pytest
+
+REPORTS = ("json", "html", "markdown", "prometheus")
+
+# These have an ini setting too. The model has none, so that a bare `pytest` never spends money.
+_SETTINGS = {
+    "base-url": ("URL", "address of the model's server; its key comes from LONGCTX_API_KEY"),
+    "judge": ("MODEL", "the model behind `judge` scorers"),
+    "tokenizer": ("NAME", "count lengths with a tiktoken name, hf:REPO, a tokenizer.json or words"),
+    "max-length": ("TOKENS", "leave out longer cells, for a quick check"),
+    "concurrency": ("N", "requests in flight for the whole run (default: 8)"),
+    "budget": ("CAP", "a hard cap such as 5usd, 2M or none (default: 20usd if priced, else 10M)"),
+    "timeout": ("SECONDS", "how long to wait for a reply's first output (default: 900)"),
+    "retries": ("N", "further attempts after a passing failure (default: 8)"),
+    "baseline": ("NAME", "the baseline to gate against or record (default: main, or sim)"),
+    "gate": ("MODE", "what decides: auto, thresholds or baseline (default: auto)"),
+    "stability": ("N", "send each prompt N more times, and report how often the result flips"),
+    "store": ("URL", "also keep the finished run in object storage"),
+} | {name: ("PATH", f"write the {name} report") for name in REPORTS}
+_SWITCHES = {
+    "plan": "print requests, tokens and price, and send nothing",
+    "resume": "finish the last run, paying only for what it lacks",
+    "search": "estimate the effective length with as few tokens as possible",
+    "prune": "with --snapshot-update, drop baseline entries of removed items and cells",
+}
+_LISTS = {
+    "replay": ("RUN", "score stored runs again for free: last, an id, a path or a URL; repeatable"),
+    "label": ("KEY=VALUE", "tag the run, its baseline and its metrics; repeatable"),
+}
+
+
+def add_options(parser: pytest.Parser) -> None:
+    add = parser.getgroup("longctx", "long-context evals").addoption
+    add(
+        "--longctx-model",
+        metavar="MODEL",
+        help="the model under test, as openai:NAME or sim:strong",
+    )
+    for name, (metavar, text) in _SETTINGS.items():
+        add(f"--longctx-{name}", metavar=metavar, help=text)
+        parser.addini(_key(name), text, default=None)
+    for name, text in _SWITCHES.items():
+        add(f"--longctx-{name}", action="store_true", help=text)
+    for name, (metavar, text) in _LISTS.items():
+        add(f"--longctx-{name}", action="append", metavar=metavar, help=text)
+    parser.addini(
+        "longctx_allow", "folders outside the project, and URLs, that suites may read", "linelist"
+    )
+
+
+def option(config: pytest.Config, name: str) -> Any:
+    """From the command line, or else the ini file; None when set in neither."""
+    value = config.getoption(_key(name))
+    if value is None and name in _SETTINGS:
+        return config.getini(_key(name))
+    return value
+
+
+def _key(name: str) -> str:
+    return f"longctx_{name.replace('-', '_')}"

@@ -1,0 +1,45 @@
+"""Writing baselines, as syrupy snapshots that its clean-up never sees.
+
+syrupy deletes the snapshots that a session did not assert, which for a baseline would mean any
+partial or interrupted update. So the file is written without joining the session.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from filelock import FileLock
+from syrupy.data import Snapshot, SnapshotCollection
+from syrupy.extensions.single_file import SingleFileSnapshotExtension
+
+from pytest_longctx.analysis.update import update_baseline
+from pytest_longctx.analysis.verdict import Verdict
+from pytest_longctx.core.run import Run
+from pytest_longctx.engine.store import HOME
+from pytest_longctx.evaluation.workload import read_baseline
+
+
+def write_baselines(run: Run, root: Path, pruned: set[str]) -> Iterator[Verdict]:
+    """Merge the run into each suite's baseline, and say what changed or went wrong."""
+    with FileLock(root / HOME / "baselines.lock"):
+        for path, suite in run.suites.items():
+            # Another run may have updated the file since this one began.
+            current = read_baseline(root, path, run.info.baseline_name)
+            merging = replace(run, baselines=run.baselines | {path: current})
+            update = update_baseline(merging, suite, prune=path in pruned)
+            try:
+                if update.text is not None:
+                    _write(root / current.path, update.text)
+            except OSError as error:
+                fix = "mend that, then record it with --longctx-replay=last --snapshot-update"
+                yield Verdict("fail", f"cannot write {current.path}: {error.strerror}; {fix}")
+            else:
+                yield update.verdict
+
+
+def _write(path: Path, text: str) -> None:
+    path.parent.mkdir(exist_ok=True)
+    snapshots = SnapshotCollection(location=str(path))
+    snapshots.add(Snapshot(name=path.stem, data=text.encode()))
+    SingleFileSnapshotExtension.write_snapshot_collection(snapshot_collection=snapshots)
+    path.chmod(0o644)  # It was written as a private temporary file.
