@@ -5,7 +5,7 @@ Shares run from 0 to 1.
 """
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pytest_longctx.analysis.verdict import Verdict
 from pytest_longctx.core.grid import Cell, ItemPlan
@@ -32,14 +32,14 @@ class Estimate:
     samples: int
 
 
-@dataclass(frozen=True, slots=True)
-class Answer:
+class Answer(NamedTuple):
     """What a baseline keeps of a scored sample."""
 
     outcome: Outcome
     value: float
     reply: str
     """Shortened."""
+    metrics: dict[str, float] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -247,7 +247,7 @@ class TrendPoint:
     labels: dict[str, str]
     accuracy: dict[str, float]
     effective_length: dict[str, int]
-    """Both by item id."""
+    """Both by item id, for the items that were measured in full."""
     source: Literal["baseline", "run"] = "baseline"
 
 

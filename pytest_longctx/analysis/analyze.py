@@ -1,0 +1,123 @@
+"""One run to the one result that every report renders."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from pytest_longctx.analysis.baseline import write_baseline
+from pytest_longctx.analysis.cells import outcomes
+from pytest_longctx.analysis.gates import suite_gates
+from pytest_longctx.analysis.items import item_result, stability
+from pytest_longctx.analysis.pairing import chosen
+from pytest_longctx.analysis.reasons import conclude
+from pytest_longctx.analysis.record import names_of, record
+from pytest_longctx.analysis.referee import Referee
+from pytest_longctx.analysis.result import Analysis, ItemResult, KindResult, SuiteResult
+from pytest_longctx.analysis.stats import estimate
+from pytest_longctx.analysis.tally import values_of
+from pytest_longctx.analysis.trend import extended, headline
+from pytest_longctx.analysis.usage import answered, performance, totals
+from pytest_longctx.core.grid import SuitePlan
+from pytest_longctx.core.run import Charge, Run, Sample, StoredBaseline
+from pytest_longctx.core.score import Outcome
+from pytest_longctx.core.units import plural
+
+
+def analyze(run: Run, against: Run | None = None) -> Analysis:
+    """Judge and measure a run. Another run may take the place of its baselines."""
+    referee = Referee(run := _set_beside(run, against) if against else run)
+    found = (_suite(referee, run.suites[path]) for path in sorted(run.suites))
+    suites = tuple(suite for suite in found if suite)
+    items = [item for suite in suites for item in suite.items]
+    samples = [each.sample for item in items for cell in item.cells for each in cell.samples]
+    firsts = _firsts(items)
+    purposes: dict[str, list[Charge]] = defaultdict(list)
+    for charge in run.charges:
+        purposes[charge.purpose].append(charge)
+    replies = answered(samples)
+    unchecked = sum(
+        not (sample.predicted_tokens and reply.usage.input_tokens) for sample, reply in replies
+    )
+    verdict, reasons = conclude(run, suites, samples)
+    return Analysis(
+        info=run.info,
+        answered_by=names_of(samples),
+        verdict=verdict,
+        reasons=reasons,
+        suites=suites,
+        kinds=tuple(_kinds(items)),
+        accuracy=estimate(values_of(firsts)),
+        outcomes=outcomes(samples),
+        usage=totals(run.charges),
+        usage_by_purpose={name: totals(purposes[name]) for name in sorted(purposes)},
+        performance=performance(samples),
+        truncation_checked=bool(replies) and not unchecked,
+        stability=stability(samples),
+        notes=tuple(_notes(run, samples, unchecked)),
+        seconds=run.seconds,
+    )
+
+
+def _set_beside(run: Run, other: Run) -> Run:
+    """The run, as if the other had been accepted as its baseline."""
+    by_name = {suite.name: suite for suite in other.suites.values()}
+    only = next(iter(other.suites.values())) if len(run.suites) == len(other.suites) == 1 else None
+    baselines = {}
+    for path, suite in run.suites.items():
+        twin = other.suites.get(path) or by_name.get(suite.name) or only
+        text = write_baseline(record(other, twin)) if twin else None
+        baselines[path] = StoredBaseline(other.info.id, text)
+    info = replace(run.info, baseline=None, gate=None, updating=False, replay=False)
+    return replace(run, info=info, baselines=baselines)
+
+
+def _suite(referee: Referee, suite: SuitePlan) -> SuiteResult | None:
+    run, baseline = referee.run, referee.docket.baseline(suite.path)
+    items = [item for item in suite.items if chosen(run, item)]
+    if not items:
+        return None
+    trial = referee.trial(suite)
+    gates = {name: referee.suite_gate(suite, name, trial) for name in suite_gates(suite)}
+    history, point = baseline.history if baseline else (), headline(run, items)
+    accepted = run.info.updating and gates["baseline"].status == "pass"
+    return SuiteResult(
+        path=suite.path,
+        name=suite.name,
+        items=tuple(item_result(referee.docket, item) for item in items),
+        gates=gates,
+        comparison=trial.comparison if trial else None,
+        trend=extended(history, point) if accepted else (*history, point),
+    )
+
+
+def _firsts(items: Sequence[ItemResult]) -> list[Sample]:
+    return [
+        each.sample
+        for item in items
+        for cell in item.cells
+        if not cell.cell.control
+        for each in cell.samples
+        if each.sample.slot.repeat < item.plan.repeats and not each.sample.slot.echo
+    ]
+
+
+def _kinds(items: Sequence[ItemResult]) -> Iterator[KindResult]:
+    kinds = defaultdict(list)
+    for item in items:
+        kinds[item.plan.kind].append(item)
+    for kind, own in kinds.items():
+        lengths = (item.effective for item in own if item.effective)
+        weakest = min(lengths, key=lambda each: (each.tokens is None, each.tokens), default=None)
+        yield KindResult(kind, len(own), estimate(values_of(_firsts(own))), weakest)
+
+
+def _notes(run: Run, samples: Sequence[Sample], unchecked: int) -> Iterator[str]:
+    if unchecked and not run.info.simulated:
+        yield (
+            f"silent truncation was not checked for {plural(unchecked, 'prompt')}: "
+            "there was no token count from the server to check"
+        )
+    if cut := [sample for sample in samples if sample.score.outcome is Outcome.INPUT_CUT]:
+        yield f"{plural(len(cut), 'prompt')} arrived cut; in the first, {cut[0].score.reason}"
+    if run.info.search:
+        yield "effective lengths are estimates: the search skipped cells and repeats"

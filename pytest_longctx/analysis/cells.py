@@ -1,0 +1,112 @@
+"""The verdict of one cell, with enough of its misses to see why."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from pytest_longctx.analysis.docket import Docket
+from pytest_longctx.analysis.tally import Tally, bar_of
+from pytest_longctx.analysis.verdict import Verdict
+from pytest_longctx.analysis.wording import percent, quote, said, short_of, unscored
+from pytest_longctx.core.grid import Cell, ItemPlan
+from pytest_longctx.core.run import Sample
+from pytest_longctx.core.score import Outcome
+from pytest_longctx.core.units import format_tokens
+
+_MOST_EXAMPLES = 2
+_ANSWER_ROOM = 256
+
+
+def judge_cell(docket: Docket, item: ItemPlan, cell: Cell) -> Verdict:
+    count = docket.tally(item, cell)
+    if count.failed:
+        excuse = docket.excuse(item, cell)
+        if excuse is None or not count.unscored:
+            return _missed(docket, item, cell, count, excuse)
+    info = docket.run.info
+    if count.missing and not count.unscored and not (info.replay and not info.search):
+        if not count.scored:
+            return Verdict("skip", "not measured")
+        if info.search:
+            return Verdict("skip", f"only scouted: {_score(count)}")
+    return docket.shortfall(count) or Verdict("pass", _score(count))
+
+
+def _missed(
+    docket: Docket, item: ItemPlan, cell: Cell, count: Tally, excuse: str | None
+) -> Verdict:
+    misses = [sample for sample in count.scored if not sample.score]
+    mix = ", ".join(f"{n} {outcome}" for outcome, n in outcomes(misses).items())
+    summary = f"{_hits(count)}: {short_of(count.accuracy or 0, bar_of(item))} ({mix})"
+    if reading := _control_reading(docket, item, cell):
+        summary += f"; {reading}"
+    details = [line for each in _varied(misses) for line in example(each, docket.run.info.window)]
+    if count.unscored:
+        details.append(unscored(count.unscored))
+    if excuse:
+        return Verdict("xfail", f"{summary}; {excuse}", tuple(details))
+    return Verdict("fail", summary, tuple(details))
+
+
+def _hits(count: Tally) -> str:
+    return f"{sum(bool(sample.score) for sample in count.scored):,} of {len(count.scored):,} right"
+
+
+def _score(count: Tally) -> str:
+    return f"{_hits(count)}: {percent(count.accuracy or 0)}"
+
+
+def outcomes(samples: Iterable[Sample]) -> dict[str, int]:
+    """How many samples had each outcome, in a fixed order."""
+    counts = Counter(sample.score.outcome for sample in samples)
+    return {outcome.value: counts[outcome] for outcome in Outcome if outcome in counts}
+
+
+def _control_reading(docket: Docket, item: ItemPlan, cell: Cell) -> str | None:
+    cannot = "the model cannot do the task even without padding"
+    if cell.control:
+        return cannot
+    twins = (each for each in item.cells if each.control and each.variant == cell.variant)
+    if twin := next((each for each in twins if each.turns in (None, cell.turns)), None):
+        control = docket.tally(item, twin)
+        if control.passed:
+            return "the control passes, so the model loses it in a long context"
+        if control.failed:
+            return f"the control fails too, so {cannot}"
+    return None
+
+
+def _varied(misses: list[Sample]) -> list[Sample]:
+    """The first miss of each outcome."""
+    firsts = {sample.score.outcome: sample for sample in reversed(misses)}
+    return sorted(firsts.values(), key=lambda sample: sample.slot)[:_MOST_EXAMPLES]
+
+
+def example(sample: Sample, window: int | None = None) -> Iterator[str]:
+    """A sample in a few lines."""
+    score = sample.score
+    if sample.question:
+        case = f"[{sample.slot.case}] " if sample.slot.case else ""
+        yield f"question: {case}{quote(sample.question)}"
+    if sample.expected:
+        yield f"expected: {quote(sample.expected)}"
+    if score.outcome is not Outcome.OVERFLOW:
+        yield f"reply:    {said(sample.reply) or '(empty)'}"
+    reason = f": {quote(score.reason, 300)}" if score.reason else ""
+    yield f"outcome:  {score.outcome}{reason}"
+    if fitting := largest_fit(sample, window):
+        yield f"a length of {format_tokens(fitting)} would fit"
+
+
+def largest_fit(sample: Sample, advertised: int | None) -> int | None:
+    """After an overflow, a round length that the server would accept with room to answer."""
+    reply = sample.reply
+    if not reply or reply.finish != "overflow" or not (window := reply.window or advertised):
+        return None
+    counted = reply.usage.input_tokens or sample.predicted_tokens
+    # Without the server's count, allow for a tokenizer that counts a tenth more than ours.
+    ratio = counted / sample.tokens if counted and sample.tokens else 1.1
+    length = int((window - _ANSWER_ROOM) / ratio)
+    if not 0 < length < sample.tokens:
+        return None
+    step: int = 10 ** max(0, len(str(length)) - 2)
+    return length // step * step

@@ -1,0 +1,200 @@
+"""A suite held against its baseline: what moved, and the gate's verdict."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from itertools import groupby
+
+from pytest_longctx.analysis.baseline import Baseline
+from pytest_longctx.analysis.cells import example
+from pytest_longctx.analysis.confirm import Suspect, Watch
+from pytest_longctx.analysis.docket import Docket
+from pytest_longctx.analysis.pairing import answers, differences, is_python, pair, unplanned
+from pytest_longctx.analysis.power import detectable_drop
+from pytest_longctx.analysis.record import describe
+from pytest_longctx.analysis.result import Comparison, Shift
+from pytest_longctx.analysis.shifts import MOST_SHIFTS, Shifts, shift_of
+from pytest_longctx.analysis.slices import Slice, weigh
+from pytest_longctx.analysis.verdict import Verdict
+from pytest_longctx.analysis.wording import listing, points
+from pytest_longctx.core.grid import ItemPlan, SuitePlan
+from pytest_longctx.core.units import plural
+
+
+def watch(baseline: Baseline, item: ItemPlan, tolerance: float) -> Watch:
+    return Watch(item, {cell: answers(baseline, item, cell) for cell in item.cells}, tolerance)
+
+
+class Trial:
+    """One suite's samples against a baseline that could be read."""
+
+    def __init__(self, docket: Docket, suite: SuitePlan, baseline: Baseline) -> None:
+        self._docket = docket
+        self._suite = suite
+        self._baseline = baseline
+        self._rate = docket.rate(suite)
+        self.path = docket.run.baselines[suite.path].path
+        self.pairing = pair(docket.run, suite.items, baseline)
+        pairs = self.pairing.pairs
+        self._shifts = Shifts(pairs, self._rate, suite.tolerance) if pairs else None
+        self._watched: set[str | None] = set()
+        self._suspects: list[Suspect] = []
+        for name, found in groupby(pairs, lambda each: each.item.id):
+            own = list(found)
+            item = own[0].item
+            if (cases := watch(baseline, item, suite.tolerance)).cases:
+                self._watched |= {name, None}
+                held = {cell: docket.held(item, cell) for cell in item.cells}
+                self._suspects += cases.suspects(own, held)
+
+    @cached_property
+    def comparison(self) -> Comparison:
+        new = describe(self._docket.run, self._suite)
+        nothing = Comparison(
+            source=self.path,
+            model=self._baseline.model,
+            differences=tuple(differences(self._baseline, new, self._suite.items)),
+            overall=None,
+            drops=(),
+            suspicious=(),
+            improvements=(),
+            detectable=None,
+            stale=tuple(self.pairing.stale),
+            uncovered=tuple(self.pairing.uncovered),
+        )
+        if not (shifts := self._shifts):
+            return nothing
+        whole, tolerance = shifts.wholes[0], self._suite.tolerance
+        overall = shift_of(whole)
+        dead = [_describe(each) for each in self._suspects if each.dead][:MOST_SHIFTS]
+        drops = [*map(shift_of, shifts.drops)] or dead
+        doubts = [] if drops else [_describe(each) for each in self._suspects if each.open]
+        doubts += map(shift_of, shifts.suspicious()) if shifts.drops or not dead else ()
+        return replace(
+            nothing,
+            overall=overall,
+            drops=tuple(drops),
+            suspicious=tuple(doubts[:MOST_SHIFTS]),
+            improvements=tuple(map(shift_of, shifts.gains())),
+            detectable=detectable_drop(len(whole.units), overall.before, self._rate, tolerance),
+        )
+
+    def verdict(self) -> Verdict:
+        """The baseline gate, once `obstacle` has found nothing in its way."""
+        found = self.comparison
+        notes = tuple(self._notes())
+        if found.drops:
+            first, *others = found.drops
+            worse = (f"also worse: {each.summary}" for each in others)
+            summary = f"worse than {found.model}: {first.summary}"
+            return Verdict("fail", summary, (*_examples(first), *worse, *notes))
+        doubts = [each.calls for each in self._suspects if each.open]
+        if gap := self._docket.shortfall(self.pairing.unpaired, *doubts):
+            return replace(gap, details=notes)
+        if is_python(self._suite) and (unasked := self._unasked()):
+            fix = "if they are gone, record the baseline again with --longctx-prune"
+            return Verdict("partial", f"no failure so far, but {unasked} did not run; {fix}", notes)
+        if not (found.overall and self._shifts):
+            hint = f"{self.path} covers none of these cases; add them with --snapshot-update"
+            return Verdict("fail" if _is_asked_for(self._docket) else "skip", hint)
+        if not self._could_fail(self._shifts.wholes[0]):
+            fell = found.overall.after < found.overall.before - self._suite.tolerance
+            blind = "the baseline holds too few right answers for this gate ever to fail"
+            return Verdict(
+                "partial" if fell else "pass", f"{blind}: {found.overall.summary}", notes
+            )
+        proven = "no drop past the tolerance" if self._suite.tolerance else "no drop"
+        summary = f"{proven} from {found.model} that noise does not explain"
+        return Verdict("pass", f"{summary}: {found.overall.summary}", notes)
+
+    def _unasked(self) -> str:
+        items = self._baseline.items
+        return listing(
+            dict.fromkeys(
+                item
+                for item, cell, case in unplanned(self._suite, self._baseline)
+                if not items[item].cells[cell].cases[case].retired
+            )
+        )
+
+    def _could_fail(self, whole: Slice) -> bool:
+        return whole.item in self._watched or bool(self._shifts and self._shifts.could_fail(whole))
+
+    def _notes(self) -> Iterator[str]:
+        found = self.comparison
+        yield from (f"changed: {line}" for line in found.differences)
+        yield from (f"suspicious, but unproven: {each.summary}" for each in found.suspicious)
+        yield from (f"better: {each.summary}" for each in found.improvements)
+        if found.uncovered:
+            counts = self.pairing.uncovered.items()
+            new = listing(f"{item} ({plural(count, 'case')})" for item, count in counts)
+            yield f"not yet covered: {new}; add them with --snapshot-update"
+        if not self._shifts or found.drops:
+            return
+        if found.detectable:
+            yield f"these samples would catch a drop of {points(found.detectable)} everywhere"
+        blind = [each.item for each in self._shifts.wholes if not self._could_fail(each)]
+        if names := listing(filter(None, blind)):
+            fix = "mark `critical: true` or write `thresholds.accuracy` for any that must hold"
+            yield f"too small to fail alone: {names}; {fix}"
+
+
+def _describe(suspect: Suspect) -> Shift:
+    first, calls = suspect.pairs[0], len(suspect.calls.scored)
+    where = " ".join(filter(None, (first.cell.id, first.case.id)))
+    if suspect.dead:
+        remark = f"{plural(calls, 'confirming call')} missed too" if calls else "the server's limit"
+    else:
+        remark = "not confirmed"
+    return shift_of(Slice(first.item.id, where, weigh(suspect.pairs)), remark)
+
+
+def _examples(shift: Shift) -> Iterator[str]:
+    for each in shift.examples[:2]:
+        yield f"{each.sample.slot.item}::{each.sample.slot.cell}"
+        yield from (f"  {line}" for line in example(each.sample))
+        if each.before:
+            yield f"  baseline: {each.before.reply or '(empty)'}"
+
+
+def obstacle(docket: Docket, suite: SuitePlan, trial: Trial | None) -> Verdict | None:
+    """The gate's verdict when the baseline is missing or cannot be used, whatever the model says."""
+    info, baseline = docket.run.info, docket.baseline(suite.path)
+    if info.gate == "thresholds":
+        return Verdict("skip", "thresholds decide, as --longctx-gate asks")
+    if damage := docket.damage(suite.path):
+        return Verdict("fail", damage)
+    if not (baseline and trial):
+        return _absence(docket, suite)
+    if baseline.simulated and not info.simulated:
+        problem = (
+            f"{trial.path} holds a simulation ({baseline.model}), which cannot gate a real model"
+        )
+        return Verdict("fail", f"{problem}; record a real baseline under another name")
+    if stale := trial.pairing.stale:
+        retokenized = (
+            f"{name} was recorded with the tokenizer {old}, and now uses {item.tokenizer}"
+            for name, item in stale.items()
+            if (old := baseline.items[name].tokenizer) != item.tokenizer
+        )
+        return Verdict(
+            "fail",
+            f"{trial.path} is stale: the material, question, answer or scoring of "
+            f"{listing(stale)} changed; record it again on {baseline.model} with --snapshot-update",
+            tuple(retokenized)[:1],
+        )
+    return None
+
+
+def _absence(docket: Docket, suite: SuitePlan) -> Verdict:
+    stored = docket.run.baselines.get(suite.path)
+    missing = f"no baseline at {stored.path}" if stored else "no baseline"
+    if stored and stored.orphans:
+        fix = "rename it if this suite was renamed, or else delete it"
+        return Verdict("fail", f"{missing}, and {listing(stored.orphans)} has no suite; {fix}")
+    hint = f"{missing}; record one with --snapshot-update"
+    return Verdict("fail" if _is_asked_for(docket) else "skip", hint)
+
+
+def _is_asked_for(docket: Docket) -> bool:
+    return docket.run.info.baseline is not None or docket.run.info.gate == "baseline"

@@ -1,0 +1,103 @@
+"""A run with its baselines read, and the rule for what decides each cell."""
+
+from pytest_longctx.analysis.baseline import Baseline, parse_baseline
+from pytest_longctx.analysis.effective import required_length
+from pytest_longctx.analysis.pairing import recorded_cases
+from pytest_longctx.analysis.tally import Held, Tally, tally
+from pytest_longctx.analysis.verdict import Verdict
+from pytest_longctx.analysis.wording import unscored
+from pytest_longctx.core.errors import LongctxError
+from pytest_longctx.core.grid import Cell, ItemPlan, SuitePlan
+from pytest_longctx.core.run import Run
+from pytest_longctx.core.score import Outcome
+from pytest_longctx.core.units import format_tokens, plural
+
+
+class Docket:
+    """Reads the run live: nothing that depends on its samples is kept."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self._read: dict[str, Baseline | str | None] = {}
+
+    def baseline(self, suite: str) -> Baseline | None:
+        """None if there is none, or if it cannot be read."""
+        found = self._parsed(suite)
+        return found if isinstance(found, Baseline) else None
+
+    def damage(self, suite: str) -> str | None:
+        """Why the suite's baseline cannot be read."""
+        found = self._parsed(suite)
+        return found if isinstance(found, str) else None
+
+    def _parsed(self, suite: str) -> Baseline | str | None:
+        if suite not in self._read:
+            stored = self.run.baselines.get(suite)
+            if stored is None or stored.text is None:
+                return None
+            try:
+                self._read[suite] = parse_baseline(stored.text, stored.path)
+            except LongctxError as error:
+                self._read[suite] = str(error)
+        return self._read[suite]
+
+    def held(self, item: ItemPlan, cell: Cell) -> Held:
+        return self.run.samples.get(item.key(cell), {})
+
+    def tally(self, item: ItemPlan, cell: Cell) -> Tally:
+        return tally(item, cell, self.held(item, cell))
+
+    def rate(self, suite: SuitePlan) -> float:
+        """The suite's share of the false-alarm rate."""
+        gated = sum(stored.text is not None for stored in self.run.baselines.values())
+        return suite.false_alarm_rate / max(1, gated)
+
+    def defers(self, item: ItemPlan, cell: Cell) -> bool:
+        """Whether a baseline, and not the default threshold, judges this cell."""
+        if self.run.info.gate == "thresholds":
+            return False
+        recorded = recorded_cases(self.baseline(item.suite), item, cell)
+        return self.run.info.updating or bool(self.damage(item.suite)) or any(recorded)
+
+    def waives(self, item: ItemPlan) -> bool:
+        """Whether the user told the baseline to decide in place of written thresholds."""
+        cells = (cell for cell in item.cells if not cell.control)
+        return self.run.info.gate == "baseline" and any(self.defers(item, cell) for cell in cells)
+
+    def excuse(self, item: ItemPlan, cell: Cell) -> str | None:
+        """Why a miss in this cell does not fail the run; None if it does."""
+        info, written = self.run.info, item.thresholds
+        deferred = "the baseline is being recorded" if info.updating else "the baseline decides"
+        if cell.control:
+            return "a control never gates"
+        if info.gate == "baseline" and self.defers(item, cell):
+            return deferred
+        required = required_length(item)
+        if required and (cell.length or 0) > required:
+            return f"lengths past {format_tokens(required)} are explored, not required"
+        if written.accuracy is not None:
+            return None
+        if written.relative is not None and cell.length:
+            return "the relative threshold decides"
+        if required:
+            return None
+        if info.search and cell.length:
+            return "the search looks for the limit"
+        return deferred if self.defers(item, cell) else None
+
+    def shortfall(self, *counts: Tally) -> Verdict | None:
+        """The verdict of a check that has not failed but has not seen all its evidence."""
+        missing = [slot for count in counts for slot in count.missing]
+        errors = [sample for count in counts for sample in count.unscored]
+        if self.run.info.replay:
+            absent = sum(slot.cell_key in self.run.selected for slot in missing)
+            absent += sum(sample.score.outcome is Outcome.NOT_RUN for sample in errors)
+            if absent:
+                fix = "give the run of every shard, or ask the model again"
+                return Verdict("fail", f"the stored runs lack {plural(absent, 'sample')}; {fix}")
+        if errors:
+            return Verdict("error", unscored(errors))
+        if missing:
+            unseen = plural(len(missing), "sample")
+            return Verdict("partial", f"no failure so far, but {unseen} went unmeasured")
+        return None

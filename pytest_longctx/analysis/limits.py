@@ -1,0 +1,134 @@
+"""The gate on cost, time to first token and truncation."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from math import fsum
+from typing import NamedTuple
+
+from pytest_longctx.analysis.baseline import CellUsage
+from pytest_longctx.analysis.docket import Docket
+from pytest_longctx.analysis.pairing import answers, chosen, recorded_cell
+from pytest_longctx.analysis.record import cell_usage
+from pytest_longctx.analysis.stats import EPSILON, known_median
+from pytest_longctx.analysis.tally import first_samples
+from pytest_longctx.analysis.usage import answered
+from pytest_longctx.analysis.verdict import Verdict
+from pytest_longctx.core.grid import SuitePlan
+from pytest_longctx.core.units import format_usd
+
+_JITTER = 0.05
+"""Seconds by which any two timings may differ."""
+
+
+class _Reading(NamedTuple):
+    length: int | None
+    samples: int
+    usage: CellUsage
+
+
+def _cost(readings: list[_Reading]) -> float | None:
+    costs = [(each.usage.cost_usd, each.samples) for each in readings]
+    known = [cost * samples for cost, samples in costs if cost is not None]
+    return fsum(known) if len(known) == len(costs) else None
+
+
+def _first_token(readings: list[_Reading]) -> float | None:
+    """The median at the slowest length."""
+    by_length = defaultdict(list)
+    for each in readings:
+        by_length[each.length].append(each.usage.first_token_seconds)
+    medians = map(known_median, by_length.values())
+    return max((median for median in medians if median is not None), default=None)
+
+
+def _truncation(readings: list[_Reading]) -> float:
+    cut = fsum(round((each.usage.truncation_rate or 0) * each.samples) for each in readings)
+    return cut / sum(each.samples for each in readings)
+
+
+class _Figure(NamedTuple):
+    name: str
+    read: Callable[[list[_Reading]], float | None]
+    spell: Callable[[float], str]
+    jitter: float = 0.0
+    fix: str = "remove the limit"
+
+
+_FIGURES = {
+    "cost_usd": _Figure("cost", _cost, format_usd, fix="give the model's prices in a profile"),
+    "first_token_seconds": _Figure("time to first token", _first_token, "{:.3g} s".format, _JITTER),
+    "truncation_rate": _Figure("truncation rate", _truncation, "{:.1%}".format),
+}
+
+
+def limits_gate(docket: Docket, suite: SuitePlan) -> Verdict:
+    checks = list(absolute_checks(docket, suite))
+    if not docket.run.info.updating:
+        checks += relative_checks(docket, suite)
+    checks.sort(key=lambda check: ("fail", "pass", "skip").index(check.status))
+    lines = tuple(check.summary for check in checks)
+    if checks and checks[0].status == "fail":
+        return Verdict("fail", lines[0], lines[1:])
+    counts = (docket.tally(item, cell) for item in suite.items for cell in item.cells)
+    if gap := docket.shortfall(*counts):
+        return Verdict(gap.status, gap.summary, lines)
+    if not checks:
+        return Verdict("skip", "there was nothing to hold the limits against")
+    return Verdict(checks[0].status, lines[0], lines[1:])
+
+
+def absolute_checks(docket: Docket, suite: SuitePlan) -> Iterator[Verdict]:
+    """Over every reply, further draws included, since those are paid for too."""
+    readings = [
+        _Reading(cell.length, len(read), cell_usage([sample for sample, _ in read]))
+        for item in suite.items
+        for cell in item.cells
+        if (read := answered(docket.held(item, cell).values()))
+    ]
+    for key, limit in suite.limits.items():
+        if limit.absolute is not None and readings:
+            figure = _FIGURES[key]
+            yield _check(docket, figure, figure.read(readings), limit.absolute, "")
+
+
+def relative_checks(docket: Docket, suite: SuitePlan) -> Iterator[Verdict]:
+    """Over the cells that both the run and its baseline have."""
+    baseline = docket.baseline(suite.path)
+    now, then = [], []
+    for item in suite.items:
+        for cell in chosen(docket.run, item):
+            samples = first_samples(item, docket.held(item, cell))
+            recorded = recorded_cell(baseline, item, cell)
+            count = len(answered(samples))
+            if count and recorded and recorded.usage.tokens and answers(baseline, item, cell):
+                now.append(_Reading(cell.length, count, cell_usage(samples)))
+                then.append(_Reading(cell.length, count, recorded.usage))
+    for key, limit in suite.limits.items():
+        figure = _FIGURES[key]
+        if limit.relative is None:
+            continue
+        if not then:
+            yield Verdict("skip", f"the limit on {figure.name} waits for a baseline")
+        elif (before := figure.read(then)) is None:
+            problem = f"the baseline has no {figure.name} to multiply"
+            yield _unknown(docket, problem, f"{figure.fix}, and record it again")
+        else:
+            basis = f" ({limit.relative:g}x the baseline's {figure.spell(before)})"
+            most = max(limit.relative * before, before + figure.jitter * (limit.relative >= 1))
+            yield _check(docket, figure, figure.read(now), most, basis)
+
+
+def _check(
+    docket: Docket, figure: _Figure, value: float | None, most: float, basis: str
+) -> Verdict:
+    if value is None:
+        return _unknown(docket, f"the {figure.name} is unknown, so its limit is unmet", figure.fix)
+    within = value <= most + EPSILON
+    limit = f"{'within' if within else 'over'} the limit of {figure.spell(most)}{basis}"
+    return Verdict("pass" if within else "fail", f"{figure.name} {figure.spell(value)} is {limit}")
+
+
+def _unknown(docket: Docket, problem: str, fix: str) -> Verdict:
+    if docket.run.info.simulated:
+        return Verdict("skip", f"{problem}, as this is a simulation")
+    return Verdict("fail", f"{problem}; {fix}")

@@ -1,0 +1,162 @@
+"""Each sample beside the baseline's answer to the same case."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from pytest_longctx.analysis.baseline import Baseline, CaseRecord, CellRecord
+from pytest_longctx.analysis.record import kept
+from pytest_longctx.analysis.result import Answer
+from pytest_longctx.analysis.tally import Tally, cases_of
+from pytest_longctx.analysis.wording import listing
+from pytest_longctx.core.digest import canonical
+from pytest_longctx.core.grid import Case, Cell, ItemPlan, Slot, SuitePlan
+from pytest_longctx.core.run import Run, Sample
+
+
+class Pair(NamedTuple):
+    item: ItemPlan
+    cell: Cell
+    case: Case
+    sample: Sample
+    before: Answer
+    after: float
+
+
+@dataclass
+class Pairing:
+    pairs: list[Pair] = field(default_factory=list)
+    unpaired: Tally = field(default_factory=Tally)
+    """Where the baseline has an answer and the run has no score."""
+    stale: dict[str, ItemPlan] = field(default_factory=dict)
+    uncovered: dict[str, int] = field(default_factory=dict)
+    """By item, how many cases of its chosen cells the baseline lacks."""
+
+
+def chosen(run: Run, item: ItemPlan) -> list[Cell]:
+    """The cells that the run selected or holds samples of."""
+    keys = ((cell, item.key(cell)) for cell in item.cells)
+    return [cell for cell, key in keys if key in run.selected or key in run.samples]
+
+
+def recorded_cell(baseline: Baseline | None, item: ItemPlan, cell: Cell) -> CellRecord | None:
+    found = baseline.items.get(item.id) if baseline else None
+    return found.cells.get(cell.id) if found else None
+
+
+def recorded_cases(
+    baseline: Baseline | None, item: ItemPlan, cell: Cell
+) -> Iterator[tuple[Case, CaseRecord]]:
+    """The cell's cases that the baseline has a record of, stale or not."""
+    if found := recorded_cell(baseline, item, cell):
+        for case in cases_of(item, cell):
+            if (entry := found.cases.get(case.id)) and not entry.retired:
+                yield case, entry
+
+
+def answers(baseline: Baseline | None, item: ItemPlan, cell: Cell) -> dict[Slot, Answer]:
+    """The baseline's answers to a cell's cases as they are today."""
+    key = item.key(cell)
+    return {
+        Slot(*key, case.id, repeat): answer
+        for case, entry in recorded_cases(baseline, item, cell)
+        if entry.fingerprint == item.fingerprint(cell, case)
+        for repeat, answer in enumerate(entry.samples[: item.repeats])
+        if answer
+    }
+
+
+def pair(run: Run, items: tuple[ItemPlan, ...], baseline: Baseline) -> Pairing:
+    """Pair the samples of every cell but the controls, which never gate."""
+    pairing = Pairing()
+    for item in items:
+        for cell in item.cells:
+            if not cell.control:
+                _add_cell(pairing, run, baseline, item, cell)
+    return pairing
+
+
+def pair_cell(run: Run, item: ItemPlan, cell: Cell, baseline: Baseline) -> Pairing:
+    pairing = Pairing()
+    _add_cell(pairing, run, baseline, item, cell)
+    return pairing
+
+
+def _add_cell(pairing: Pairing, run: Run, baseline: Baseline, item: ItemPlan, cell: Cell) -> None:
+    key = item.key(cell)
+    held = run.samples.get(key, {})
+    is_chosen = key in run.selected or bool(held)
+    recorded = list(recorded_cases(baseline, item, cell))
+    if is_chosen and (lacking := len(cases_of(item, cell)) - len(recorded)):
+        pairing.uncovered[item.id] = pairing.uncovered.get(item.id, 0) + lacking
+    for case, entry in recorded:
+        # A test function's fingerprint is not whole until it has scored its reply.
+        asked = held.get(Slot(*key, case.id))
+        known = bool(asked and asked.score.outcome.scored) if item.kind == "python" else is_chosen
+        if known and entry.fingerprint != item.fingerprint(cell, case):
+            pairing.stale[item.id] = item
+            continue
+        for repeat, before in enumerate(entry.samples[: item.repeats]):
+            if before is None:
+                continue
+            if (sample := held.get(slot := Slot(*key, case.id, repeat))) is None:
+                pairing.unpaired.missing.append(slot)
+            elif sample.score.value is None:
+                pairing.unpaired.unscored.append(sample)
+            else:
+                pairing.pairs.append(
+                    Pair(item, cell, case, sample, before, kept(sample.score.value))
+                )
+
+
+def is_python(suite: SuitePlan) -> bool:
+    """Whether the suite is a file of test functions, of which a run knows only those that ran."""
+    return suite.path.endswith(".py")
+
+
+def unplanned(suite: SuitePlan, baseline: Baseline) -> list[tuple[str, str, str]]:
+    """The item, cell and case of each record that the suite no longer asks for."""
+    planned = {
+        (item.id, name, case.id)
+        for item in suite.items
+        for cell in item.cells
+        for name in [cell.id]
+        for case in cases_of(item, cell)
+    }
+    return [entry[:3] for entry in baseline.entries() if entry[:3] not in planned]
+
+
+def model_differences(old: Baseline, new: Baseline) -> list[str]:
+    """How the model and its settings differ, a line each."""
+    lines = [f"model: {old.model} to {new.model}"] if old.model != new.model else []
+    if old.answered_by and new.answered_by and not {*new.answered_by} <= {*old.answered_by}:
+        lines.append(f"answered as: {listing(old.answered_by)} to {listing(new.answered_by)}")
+    for name in _changed(old.settings, new.settings):
+        was, now = (
+            canonical(each[name]) if name in each else "unset"
+            for each in (old.settings, new.settings)
+        )
+        lines.append(f"{name}: {was} to {now}")
+    return lines
+
+
+def setup_differences(baseline: Baseline, items: tuple[ItemPlan, ...]) -> dict[str, list[str]]:
+    """For each part of the items' setup that differs, such as the system prompt, their ids."""
+    found: dict[str, list[str]] = {}
+    for item in items:
+        if old := baseline.items.get(item.id):
+            for name in _changed(old.setup, item.setup):
+                found.setdefault(name, []).append(item.id)
+    return found
+
+
+def differences(old: Baseline, new: Baseline, items: tuple[ItemPlan, ...]) -> list[str]:
+    """Everything under test that differs from the baseline, a line each."""
+    setups = setup_differences(old, items).items()
+    return model_differences(old, new) + [
+        f"{name}: changed in {listing(ids)}" for name, ids in setups
+    ]
+
+
+def _changed(old: Mapping[str, object], new: Mapping[str, object]) -> list[str]:
+    return sorted(name for name in {*old, *new} if old.get(name) != new.get(name))

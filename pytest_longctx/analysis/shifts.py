@@ -1,0 +1,144 @@
+"""Where paired accuracy moved, and whether noise explains it."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from heapq import nsmallest
+
+from pytest_longctx.analysis.pairing import Pair
+from pytest_longctx.analysis.result import SampleResult, Shift
+from pytest_longctx.analysis.signflip import is_rare
+from pytest_longctx.analysis.slices import EVERYWHERE, Slice, parts, weigh, wholes
+from pytest_longctx.analysis.stats import EPSILON, binomial_tail, mean, paired_change
+from pytest_longctx.analysis.wording import percent
+from pytest_longctx.core.grid import ItemPlan
+
+MAIN_SHARE = 0.9
+"""The part of the false-alarm rate that goes to the permutation test."""
+MOST_SHIFTS = 5
+_SUSPICIOUS_Z = 2.0
+_SMALL = 12
+
+
+class Shifts:
+    """The search of a suite's pairs for drops and gains, at one false-alarm rate."""
+
+    def __init__(self, pairs: Sequence[Pair], rate: float, tolerance: float) -> None:
+        self._rate = rate
+        self._tolerance = tolerance
+        self.wholes = wholes(weigh(pairs))
+        self._slices = [each for whole in self.wholes for each in (whole, *parts(whole))]
+
+    @cached_property
+    def drops(self) -> list[Slice]:
+        """The drops past the tolerance that noise does not explain, without overlap."""
+        found = self._beyond_chance(lambda each: each.z(self._tolerance))
+        return _apart([*found, *filter(self._is_wiped_out, self.wholes)])
+
+    def gains(self) -> list[Slice]:
+        return _apart(self._beyond_chance(lambda each: -each.z()))
+
+    def suspicious(self) -> list[Slice]:
+        """Large drops that are unproven or tolerated, and items that lost all they had."""
+        large = (each for each in self._slices if each.z() >= _SUSPICIOUS_Z)
+        return _apart([*large, *filter(_has_lost_all, self.wholes)], self.drops)
+
+    def could_fail(self, whole: Slice) -> bool:
+        """Whether losing every answer would count as a drop."""
+        held = [before for before, _ in whole.units.values() if before > 0]
+        if sum(held) <= self._tolerance * len(whole.units):
+            return False
+        return self._can_flip(len(held)) or self._is_unlikely(whole, len(held))
+
+    def _can_flip(self, units: int) -> bool:
+        return 0.5 ** (units + 1) <= MAIN_SHARE * self._rate
+
+    def _beyond_chance(self, z_of: Callable[[Slice], float]) -> list[Slice]:
+        scores = {each: z_of(each) - each.handicap for each in self._slices}
+        levels = sorted({score for score in scores.values() if score > 1})
+        groups = [each.group for each in self._slices]
+
+        def rare(score: float) -> bool:
+            return is_rare(score, groups, MAIN_SHARE * self._rate)
+
+        if not (levels and rare(levels[-1])):
+            return []
+        least = levels[bisect_left(levels, True, hi=len(levels) - 1, key=rare)]
+        return [each for each, score in scores.items() if score >= least]
+
+    def _is_wiped_out(self, whole: Slice) -> bool:
+        """Catch a handful of questions all lost, which are too few for signs to prove it."""
+        if not _has_lost_all(whole) or whole.z(self._tolerance) <= 0:
+            return False
+        return self._is_unlikely(whole, sum(before > 0 for before, _ in whole.units.values()))
+
+    def _is_unlikely(self, whole: Slice, lost: int) -> bool:
+        if whole not in self._small:
+            return False
+        suite = self.wholes[0]
+        alone = whole is suite and not self._can_flip(len(suite.units))
+        level = self._rate * (1 if alone else (1 - MAIN_SHARE) / len(self._small))
+        # Equally good models split a question one way with a chance of p(1 - p): 1 in 4 at most.
+        return binomial_tail(lost, len(whole.units), 0.25) <= level
+
+    @cached_property
+    def _small(self) -> set[Slice]:
+        return {
+            whole
+            for whole in self.wholes
+            if len(whole.units) <= _SMALL
+            and not any(can_confirm(each.pairs[0].item) for each in whole.evidence)
+        }
+
+
+def can_confirm(item: ItemPlan) -> bool:
+    """Whether further calls can settle a doubt: new needles, or a question that must hold."""
+    return item.kind != "python" and (item.fresh or item.critical)
+
+
+def is_lost(before: float, after: float) -> bool:
+    """Whether a score fell to half or less."""
+    return after <= before / 2 + EPSILON
+
+
+def _has_lost_all(whole: Slice) -> bool:
+    return whole.net_drop > 0 and all(is_lost(*unit) for unit in whole.units.values())
+
+
+def _apart(slices: Iterable[Slice], taken: Sequence[Slice] = ()) -> list[Slice]:
+    """The slices that describe the change best, of which no two share a sample."""
+
+    def fit(each: Slice) -> float:
+        # The squared error that one step over this slice explains. A whole is the simpler story.
+        return each.net_drop**2 / len(each.units) * (1.25 if each.where == EVERYWHERE else 1)
+
+    seen = {id(evidence) for each in taken for evidence in each.evidence}
+    found: list[Slice] = []
+    for each in sorted(slices, key=fit, reverse=True):
+        if len(found) < MOST_SHIFTS and seen.isdisjoint(map(id, each.evidence)):
+            seen.update(map(id, each.evidence))
+            found.append(each)
+    return found
+
+
+def shift_of(part: Slice, remark: str = "") -> Shift:
+    """Describe a slice, with the pairs that moved furthest its way."""
+    before, after = (mean(side) for side in zip(*part.units.values(), strict=True))
+    change = paired_change([now - was for was, now in part.units.values()])
+    lost = sum(drop > 0 for drop in part.group.drops.values())
+    gained = len(part.group.drops) - lost
+    way = 1 if after <= before else -1
+
+    def movement(pair: Pair) -> float:
+        return way * (pair.after - pair.before.value)
+
+    moved = (pair for each in part.evidence for pair in each.pairs if movement(pair) < 0)
+    examples = tuple(
+        SampleResult(pair.sample, pair.before) for pair in nsmallest(3, moved, movement)
+    )
+    place = f"{part.item}, {part.where}" if part.item else f"all items, {part.where}"
+    summary = (
+        f"{place}: {percent(before)} to {percent(after)}, {lost} lost, {gained} gained "
+        f"({remark or f'95% interval {change.low * 100:+.0f} to {change.high * 100:+.0f} points'})"
+    )
+    return Shift(part.item, part.where, before, after, change, lost, gained, summary, examples)

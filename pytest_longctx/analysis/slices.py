@@ -1,0 +1,177 @@
+"""What counts as one piece of evidence, and the parts of a suite in which to look for a drop."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+from math import ceil, fsum
+from typing import NamedTuple
+
+from pytest_longctx.analysis.pairing import Pair
+from pytest_longctx.analysis.signflip import SCALE, Group
+from pytest_longctx.analysis.stats import mean
+from pytest_longctx.core.grid import Cell, ItemPlan
+from pytest_longctx.core.units import format_tokens
+
+EVERYWHERE = "everywhere"
+FEW_QUESTIONS = 8
+"""An item with fewer authored questions is not a sample of them, but a grid for each."""
+MINOR = 0.4
+"""The handicap of the many narrow slices, which leaves most of the power to the few broad ones."""
+_MOST_CUTS = 8
+
+
+class Evidence(NamedTuple):
+    """The pairs of one unit within one cell."""
+
+    unit: int
+    pairs: list[Pair]
+    before: float
+    after: float
+
+
+@dataclass(frozen=True, eq=False)
+class Slice:
+    item: str | None
+    where: str
+    evidence: Sequence[Evidence]
+    handicap: float = 0.0
+
+    @cached_property
+    def units(self) -> dict[int, tuple[float, float]]:
+        """Each unit's score before and after."""
+        units = {each.unit: (each.before, each.after) for each in self.evidence}
+        if len(units) < len(self.evidence):
+            parts = defaultdict(list)
+            for each in self.evidence:
+                parts[each.unit].append(each)
+            for unit, own in parts.items():
+                units[unit] = (
+                    mean([each.before for each in own]),
+                    mean([each.after for each in own]),
+                )
+        return units
+
+    @cached_property
+    def group(self) -> Group:
+        moved = ((unit, was - now) for unit, (was, now) in self.units.items() if was != now)
+        return Group(
+            {unit: drop for unit, size in moved if (drop := round(size * SCALE))}, self.handicap
+        )
+
+    @cached_property
+    def net_drop(self) -> float:
+        return sum(self.group.drops.values()) / SCALE
+
+    def z(self, tolerance: float = 0.0) -> float:
+        """The net drop beyond the tolerance, in standard errors."""
+        excess = self.net_drop - tolerance * len(self.units)
+        return excess * SCALE / self.group.spread if self.group.drops else 0.0
+
+
+def is_independent(item: ItemPlan) -> bool:
+    """Whether each sample is evidence of its own, not the same question over again."""
+    return item.fresh or item.critical
+
+
+def counts_by_cell(item: ItemPlan) -> bool:
+    """Whether an authored question may count once in each cell, not once in all."""
+    return len(item.cases) < FEW_QUESTIONS
+
+
+def weigh(pairs: Sequence[Pair]) -> list[Evidence]:
+    """Gather pairs, which come by item, cell and case, into units that chance flips apart."""
+    by_cell = not _trades_questions(pairs)
+    units: dict[tuple[object, ...], int] = {}
+    evidence = []
+    for slot, found in groupby(
+        pairs, lambda pair: pair.sample.slot[: 4 + is_independent(pair.item)]
+    ):
+        own = list(found)
+        item = own[0].item
+        apart = is_independent(item) or item.kind == "python" or (by_cell and counts_by_cell(item))
+        unit = units.setdefault(slot if apart else (item.id, own[0].case.id), len(units))
+        before, after = (
+            mean([pair.before.value for pair in own]),
+            mean([pair.after for pair in own]),
+        )
+        evidence.append(Evidence(unit, own, before, after))
+    return evidence
+
+
+def _trades_questions(pairs: Sequence[Pair]) -> bool:
+    """Whether an authored question was won half as clearly as another was lost, or more so."""
+    changes = defaultdict(list)
+    for pair in pairs:
+        if not is_independent(pair.item) and pair.after != pair.before.value:
+            change = (pair.after - pair.before.value) / pair.item.repeats
+            changes[pair.item.id, pair.case.id].append(change)
+    totals = [fsum(each) for each in changes.values()]
+    return bool(totals) and 2 * max(totals) >= -min(totals) > 0
+
+
+def wholes(evidence: list[Evidence]) -> list[Slice]:
+    """The whole suite first, then each item unless there is only one."""
+    by_item = groupby(evidence, lambda each: each.pairs[0].item.id)
+    items = [Slice(name, EVERYWHERE, list(own)) for name, own in by_item]
+    return items if len(items) == 1 else [Slice(None, EVERYWHERE, evidence), *items]
+
+
+def parts(whole: Slice) -> list[Slice]:
+    """The lengths, depths, variants, tags and bands of them within a suite or an item."""
+    if len(whole.group.drops) < 3:
+        return []
+    axes = _Axes({each.pairs[0].cell for each in whole.evidence})
+    regions = {cell: dict(axes.regions(cell)) for cell in axes.cells}
+    members: dict[tuple[str, float], list[Evidence]] = defaultdict(list)
+    for each in whole.evidence:
+        first = each.pairs[0]
+        for region in regions[first.cell].items():
+            members[region].append(each)
+        for tag in first.case.tags:
+            members[tag, MINOR].append(each)
+    return [
+        Slice(whole.item, where, own, handicap)
+        for (where, handicap), own in members.items()
+        if 3 < len(own) < len(whole.evidence)
+    ]
+
+
+class _Axes:
+    def __init__(self, cells: set[Cell]) -> None:
+        self.cells = cells
+        lengths = sorted({cell.length for cell in cells if cell.length})
+        turns = sorted({cell.turns for cell in cells if cell.turns})
+        self._lengths = _cuts(lengths, [format_tokens(length) for length in lengths])
+        self._turns = _cuts(turns, [f"{count} turns" for count in turns])
+        self._has_edges = any(not _is_middle(cell) for cell in cells)
+        self._has_variants = len({cell.variant for cell in cells}) > 1
+
+    def regions(self, cell: Cell) -> Iterator[tuple[str, float]]:
+        """The name and handicap of each slice that a cell lies in. A later handicap stands."""
+        bands = [name for cut, name in self._lengths if (cell.length or 0) >= cut]
+        kinds = ["middle depths"] if self._has_edges and _is_middle(cell) else []
+        variants = [cell.variant] if self._has_variants and cell.variant else []
+        narrow = [
+            *bands,
+            *kinds,
+            *(f"{band}, {kind}" for band in bands for kind in kinds + variants),
+        ]
+        narrow += [name for cut, name in self._turns if (cell.turns or 0) >= cut]
+        if cell.depth is not None:
+            narrow.append(f"depth {cell.depth * 100:g}%")
+        broad = [format_tokens(cell.length)] if cell.length else []
+        yield from ((name, MINOR) for name in (*narrow, cell.id))
+        yield from ((name, 0.0) for name in (*broad, *variants))
+
+
+def _cuts(values: list[int], names: list[str]) -> list[tuple[int, str]]:
+    """Where the bands that reach to the end of an axis begin, and their names."""
+    last = len(values) - 1
+    starts = range(last, 0, -max(1, ceil(last / _MOST_CUTS)))
+    return [(values[n], names[n] if n == last else f"{names[n]} and up") for n in starts]
+
+
+def _is_middle(cell: Cell) -> bool:
+    return cell.depth is not None and 0.2 <= cell.depth <= 0.8

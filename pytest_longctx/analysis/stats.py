@@ -1,0 +1,66 @@
+"""Means and their 95% intervals."""
+
+from collections.abc import Iterable, Sequence
+from math import comb, fsum, hypot, sqrt
+
+from pytest_longctx.analysis.result import Estimate
+
+EPSILON = 1e-9
+"""Slack for comparing sums of floats, so that 19 of 20 reaches 95%."""
+_Z = 1.959963984540054
+
+
+def mean(values: Sequence[float]) -> float:
+    return fsum(values) / len(values)
+
+
+def known_mean(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return mean(known) if known else None
+
+
+def known_median(values: Iterable[float | None]) -> float | None:
+    known = sorted(value for value in values if value is not None)
+    return (known[len(known) // 2] + known[~(len(known) // 2)]) / 2 if known else None
+
+
+def wilson(values: Sequence[float]) -> Estimate:
+    """The mean of scores from 0 to 1. Graded ones vary less than hits, so this covers them too."""
+    count, share = len(values), mean(values)
+    centre = (count * share + _Z**2 / 2) / (count + _Z**2)
+    radius = _Z * sqrt(count * share * (1 - share) + _Z**2 / 4) / (count + _Z**2)
+    low, high = centre - radius, centre + radius
+    return Estimate(share, low if share > 0 else 0.0, high if share < 1 else 1.0, count)
+
+
+def estimate(values: Sequence[float]) -> Estimate | None:
+    return wilson(values) if values else None
+
+
+def difference(one: Estimate, other: Estimate) -> Estimate:
+    """`one` less `other`, for separate samples (Newcombe)."""
+    gap = one.value - other.value
+    return Estimate(
+        gap,
+        gap - hypot(one.value - one.low, other.high - other.value),
+        gap + hypot(one.high - one.value, other.value - other.low),
+        one.samples + other.samples,
+    )
+
+
+def paired_change(changes: Sequence[float]) -> Estimate:
+    """The mean of paired differences, as if one more had been won and lost (Bonett and Price)."""
+    count = len(changes) + 2
+    centre = fsum(changes) / count
+    spread = (fsum(change**2 for change in changes) + 2) / count - centre**2
+    radius = _Z * sqrt(spread / count)
+    low, high = max(-1.0, centre - radius), min(1.0, centre + radius)
+    return Estimate(mean(changes), low, high, len(changes))
+
+
+def binomial_tail(events: int, trials: int, chance: float) -> float:
+    """The probability of at least this many events, for a small number of trials."""
+    return fsum(
+        comb(trials, k) * chance**k * (1 - chance) ** (trials - k)
+        for k in range(events, trials + 1)
+    )

@@ -1,0 +1,211 @@
+"""Merge a run into its baseline."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import zip_longest
+
+from pytest_longctx.analysis.baseline import Baseline, CaseRecord, CellRecord, write_baseline
+from pytest_longctx.analysis.docket import Docket
+from pytest_longctx.analysis.limits import relative_checks
+from pytest_longctx.analysis.pairing import (
+    answers,
+    chosen,
+    differences,
+    is_python,
+    model_differences,
+    pair,
+    setup_differences,
+    unplanned,
+)
+from pytest_longctx.analysis.record import as_samples, describe, record
+from pytest_longctx.analysis.shifts import shift_of
+from pytest_longctx.analysis.slices import weigh, wholes
+from pytest_longctx.analysis.trend import extended, headline
+from pytest_longctx.analysis.verdict import Verdict
+from pytest_longctx.analysis.wording import listing, unscored
+from pytest_longctx.core.grid import ItemPlan, Slot, SuitePlan
+from pytest_longctx.core.run import Run, Sample
+from pytest_longctx.core.units import plural
+
+_MOST_ITEMS = 10
+
+
+@dataclass(frozen=True)
+class Update:
+    text: str | None
+    """The new file; None when the update is refused or changes nothing."""
+    verdict: Verdict
+
+
+def update_baseline(run: Run, suite: SuitePlan, *, prune: bool = False) -> Update:
+    """Merge what was scored. `prune` also drops the records of cases that the suite has lost."""
+    docket, path = Docket(run), run.baselines[suite.path].path
+    errors = [each for each in _samples(run, suite) if each.score.value is None]
+
+    def is_scored(slot: Slot) -> bool:
+        sample = run.samples.get(slot.cell_key, {}).get(slot)
+        return sample is not None and sample.score.value is not None
+
+    def is_sent(slot: Slot) -> bool:
+        return slot in run.samples.get(slot.cell_key, {})
+
+    if refused := refusal(docket, suite, is_scored, prune=prune):
+        if errors and not refusal(docket, suite, is_sent, prune=prune):
+            outage = f"{path} was left as it is, since {unscored(errors)}"
+            return Update(None, Verdict("error", outage, ("--longctx-resume finishes the run",)))
+        return Update(None, refused)
+    old, new = docket.baseline(suite.path), record(run, suite)
+    if not (new.items or (old and prune)):
+        summary = f"nothing was scored, so {path} was not written"
+        return Update(None, Verdict("error" if errors else "skip", summary))
+    # Timings always differ a little, so they alone do not rewrite the file unless they would gate.
+    retime = any(check.status == "fail" for check in relative_checks(docket, suite))
+    merged = _merge(old, new, suite, prune=prune, retime=retime) if old else new
+    details = list(_changes(run, suite, old, merged))
+    if errors:
+        details.append(f"left out: {unscored(errors)}")
+    if merged == old:
+        return Update(None, Verdict("pass", f"{path} is up to date", tuple(details)))
+    point = headline(_overlay(run, suite, merged), suite.items)
+    history = extended(merged.history, replace(point, model=merged.model, labels=merged.labels))
+    count = sum(bool(each) for *_, case in new.entries() for each in case.samples)
+    summary = f"{'updated' if old else 'recorded'} {path}: {plural(count, 'sample')} of {new.model}"
+    text = write_baseline(replace(merged, history=history))
+    return Update(text, Verdict("pass", summary, tuple(details)))
+
+
+def refusal(
+    docket: Docket, suite: SuitePlan, is_measured: Callable[[Slot], bool], *, prune: bool = False
+) -> Verdict | None:
+    """Why an update that measures these slots must not be written."""
+    run, old = docket.run, docket.baseline(suite.path)
+    path = run.baselines[suite.path].path
+    if damage := docket.damage(suite.path):
+        return Verdict("fail", damage)
+    if run.info.search:
+        return Verdict("fail", "an estimate cannot be a baseline; leave out --longctx-search")
+    if old is None:
+        return None
+    if run.info.simulated and not old.simulated:
+        problem = f"a simulation cannot replace {path}, which holds {old.model}"
+        return Verdict("fail", f"{problem}; leave out --longctx-baseline")
+    new = describe(run, suite)
+    touched = tuple(item for item in suite.items if chosen(run, item))
+    changed = _changed_items(old, new, touched) if touched else set()
+    left = Counter(
+        item.id
+        for item in suite.items
+        if item.id in changed
+        for cell in item.cells
+        for slot in answers(old, item, cell)
+        if not is_measured(slot)
+    )
+    if is_python(suite) and not prune:
+        for item, cell, case in unplanned(suite, old):
+            if item in changed and not old.items[item].cells[cell].cases[case].retired:
+                left[item] += 1
+    if not left:
+        return None
+    fix = "run them too, or name another baseline with --longctx-baseline"
+    return Verdict(
+        "fail",
+        f"{path} was left as it is: a baseline describes one setup, and "
+        f"{plural(left.total(), 'sample')} of {listing(left)} would remain from another; {fix}",
+        tuple(f"changed: {line}" for line in differences(old, new, suite.items)),
+    )
+
+
+def _samples(run: Run, suite: SuitePlan) -> Iterator[Sample]:
+    for item in suite.items:
+        for cell in item.cells:
+            yield from run.samples.get(item.key(cell), {}).values()
+
+
+def _changed_items(old: Baseline, new: Baseline, measured: tuple[ItemPlan, ...]) -> set[str]:
+    """The items whose recorded answers came from another setup than this run's."""
+    if model_differences(old, new):
+        return set(old.items)
+    return {name for names in setup_differences(old, measured).values() for name in names}
+
+
+def _merge(
+    old: Baseline, new: Baseline, suite: SuitePlan, *, prune: bool, retime: bool
+) -> Baseline:
+    new = new if new.items else replace(old, items={})
+    changed = _changed_items(old, new, tuple(item for item in suite.items if item.id in new.items))
+    items = {
+        name: replace(
+            item, cells={k: replace(v, cases=dict(v.cases)) for k, v in item.cells.items()}
+        )
+        for name, item in old.items.items()
+    }
+    for item_id, cell_id, case_id in unplanned(suite, old):
+        cases = items[item_id].cells[cell_id].cases
+        if prune:
+            del cases[case_id]
+        elif item_id in changed:
+            cases[case_id] = replace(cases[case_id], retired=cases[case_id].retired or old.model)
+    for name, item in new.items.items():
+        cells = items[name].cells if name in items else {}
+        for cell_id, cell in item.cells.items():
+            cells[cell_id] = _merge_cell(cells.get(cell_id), cell, name in changed, retime)
+        items[name] = replace(item, cells=cells)
+    for name, item in list(items.items()):
+        items[name] = replace(
+            item, cells={key: each for key, each in item.cells.items() if each.cases}
+        )
+        if not items[name].cells:
+            del items[name]
+    if model_differences(old, new):
+        return replace(new, items=items, history=old.history)
+    names = old.answered_by or new.answered_by
+    return replace(old, items=items, answered_by=names, labels=new.labels or old.labels)
+
+
+def _merge_cell(old: CellRecord | None, new: CellRecord, afresh: bool, retime: bool) -> CellRecord:
+    if old is None:
+        return new
+    cases = old.cases | {
+        name: case if afresh else _merge_case(old.cases.get(name), case)
+        for name, case in new.cases.items()
+    }
+    return old if cases == old.cases and not (afresh or retime) else replace(new, cases=cases)
+
+
+def _merge_case(old: CaseRecord | None, new: CaseRecord) -> CaseRecord:
+    if old is None or old.retired or old.fingerprint != new.fingerprint:
+        return new
+    return replace(new, samples=[now or was for now, was in zip_longest(new.samples, old.samples)])
+
+
+def _overlay(run: Run, suite: SuitePlan, merged: Baseline) -> Run:
+    """The run, with the baseline's answers wherever it has no score of its own."""
+    samples = {}
+    for item in suite.items:
+        for cell in item.cells:
+            held = run.samples.get(item.key(cell), {}).items()
+            scored = {slot: sample for slot, sample in held if sample.score.value is not None}
+            samples[item.key(cell)] = as_samples(answers(merged, item, cell)) | scored
+    return replace(run, samples=samples)
+
+
+def _changes(run: Run, suite: SuitePlan, old: Baseline | None, merged: Baseline) -> Iterator[str]:
+    if old is None:
+        if orphans := run.baselines[suite.path].orphans:
+            yield f"{listing(orphans)} has no suite any more; delete it"
+        return
+    yield from (f"changed: {line}" for line in differences(old, merged, suite.items))
+    pairing = pair(run, suite.items, old)
+    moved = [each for each in wholes(weigh(pairing.pairs)) if each.item and each.group.drops]
+    moved.sort(key=lambda each: -each.net_drop)
+    yield from (shift_of(each).summary for each in moved[:_MOST_ITEMS])
+    if len(moved) > _MOST_ITEMS:
+        yield f"and {plural(len(moved) - _MOST_ITEMS, 'more item')} moved"
+    if pairing.uncovered:
+        yield f"new cases: {listing(pairing.uncovered)}"
+    if pairing.stale:
+        yield f"replaced stale cases: {listing(pairing.stale)}"
+    if gone := listing(dict.fromkeys(item for item, _, _ in unplanned(suite, old))):
+        kept = unplanned(suite, merged)
+        yield f"kept until --longctx-prune: old cases of {gone}" if kept else f"pruned: {gone}"
