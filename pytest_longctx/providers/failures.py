@@ -46,7 +46,7 @@ _NO_MODEL = (
 _THROTTLED = r"rate_limit|slow_down|overloaded|resource_exhausted"
 
 
-@dataclass
+@dataclass(eq=False)
 class Complaint(Exception):
     """An error from the server: a response with this status, or with 200 an event in a stream."""
 

@@ -17,6 +17,7 @@ _MOST_TOKENS_PER_OURS = 3
 class Ollama(Remote):
     vendor = OLLAMA
     path = "/api/chat"
+    json_lines = True
     optional = ("temperature",)
     _context = _STEP
     """The window to ask for when the profile gives none. It only grows: a change means a reload."""

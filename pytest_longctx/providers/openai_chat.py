@@ -46,6 +46,8 @@ class OpenAIChat(OpenAIBase):
         draft.model = event.get("model") or draft.model
         if usage := event.get("usage"):
             count(draft, usage, "prompt", "completion")
+            if draft.finish and not event.get("choices"):
+                draft.ended = True  # not every server adds [DONE]
         for choice in (event.get("choices") or [])[:1]:
             _read_delta(choice.get("delta") or choice.get("message") or {}, draft)
             if (reason := choice.get("finish_reason")) in _FAILURES:

@@ -20,6 +20,7 @@ _LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "num_pred
 _RESERVED = {
     **dict.fromkeys(_LIMITS, "set `reasoning_tokens` here, or `max_output_tokens` on an item"),
     **dict.fromkeys(("model", "messages", "input", "stream", "n"), "remove it"),
+    **dict.fromkeys(("tools", "system", "system_instruction"), "it belongs in the suite"),
     "num_ctx": "set `window` instead",
 }
 

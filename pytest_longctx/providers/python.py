@@ -13,7 +13,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from pytest_longctx.core.chat import Message, Reply, Request
+from pytest_longctx.core.chat import Message, Reply, Request, ToolCall, Usage
 from pytest_longctx.core.errors import LongctxError, suggest
 from pytest_longctx.providers.base import Call, CallError, FatalError, Provider, TransientError
 from pytest_longctx.providers.draft import MAX_REPLY_CHARACTERS
@@ -22,6 +22,7 @@ from pytest_longctx.providers.profile import Target
 from pytest_longctx.providers.secrets import Secrets
 from pytest_longctx.scoring.functions import load_function
 
+_FINISHES = ("stop", "length", "refusal", "overflow")
 _PIPELINE = ("documents", "question", "ask")
 _OFFERED = ("messages", "tools", "schema", *_PIPELINE)
 
@@ -57,9 +58,7 @@ class PythonFunction(Provider):
             return self._function(*given, **values)
 
         try:
-            if any(
-                map(inspect.iscoroutinefunction, (self._function, type(self._function).__call__))
-            ):
+            if _is_async(self._function):
                 result = run(ask)
             else:
                 result, failure = await _in_thread(run, ask)
@@ -75,14 +74,19 @@ class PythonFunction(Provider):
 
     def _reply(self, result: object, seconds: float) -> Reply:
         reply = Reply(result) if isinstance(result, str) else result
-        if not (isinstance(reply, Reply) and isinstance(reply.text, str)):
-            found = type(reply.text if isinstance(reply, Reply) else reply).__name__
+        if not isinstance(reply, Reply):
+            found = type(reply).__name__
             raise CallError(f"{self._name} returned {found}; return text or a Reply")
+        if expected := _misfit(reply):
+            raise CallError(f"{self._name} returned a Reply whose {expected}")
         if len(reply.text) > MAX_REPLY_CHARACTERS:
             limit = f"{MAX_REPLY_CHARACTERS:,} characters"
             raise CallError(f"{self._name} returned over {limit}; return only the answer")
         # A pipeline that passes on its reader's reply took longer than the reader did.
-        return replace(reply, seconds=seconds)
+        first_token = reply.first_token_seconds
+        if first_token is not None and reply.seconds is not None:
+            first_token += max(seconds - reply.seconds, 0)
+        return replace(reply, first_token_seconds=first_token, seconds=seconds)
 
     @cached_property
     def _function(self) -> Callable[..., Any]:
@@ -126,6 +130,25 @@ class PythonFunction(Provider):
         if not set(found.values()) & {"messages", "documents", "question"}:
             raise FatalError(f"{self._name} takes no prompt; add `messages`", billed=False)
         return found
+
+
+def _is_async(function: Callable[..., Any]) -> bool:
+    return any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
+
+
+def _misfit(reply: Reply) -> str | None:
+    """The first field that would break scoring or the journal."""
+    calls = isinstance(reply.tool_calls, list | tuple) and all(
+        isinstance(each, ToolCall) and isinstance(each.arguments, str) for each in reply.tool_calls
+    )
+    fits = {
+        "`text` is not text": isinstance(reply.text, str),
+        "`retrieved` is not text": isinstance(reply.retrieved, str | None),
+        "`usage` is not a Usage": isinstance(reply.usage, Usage),
+        "`finish` is not stop, length, refusal or overflow": reply.finish in _FINISHES,
+        "`tool_calls` are not ToolCall(name, arguments as JSON text)": calls,
+    }
+    return next((problem for problem, fine in fits.items() if not fine), None)
 
 
 def _offer(request: Request) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from pytest_longctx.core.errors import LongctxError, suggest
 from pytest_longctx.providers.base import Call, CallError, FatalError, Provider, TransientError
 from pytest_longctx.providers.catalog import Listing, find_listing
 from pytest_longctx.providers.draft import Draft
-from pytest_longctx.providers.endpoint import Endpoint, Vendor
+from pytest_longctx.providers.endpoint import OPENAI, Endpoint, Vendor
 from pytest_longctx.providers.failures import Complaint, brief
 from pytest_longctx.providers.profile import Target
 from pytest_longctx.providers.secrets import masked
@@ -24,7 +24,7 @@ Json = dict[str, Any]
 REASONING_TOKENS = 16_000
 # These reason unasked, and reject or ignore a temperature.
 _FLAGSHIP = re.compile(r"(^|[/.])(o\d\b|gpt-([5-9]|[12]\d)|claude-|gemini-|deepseek-(v[4-9]|fl))")
-_LIMIT_TOO_HIGH = r"max_(completion_|output_|new_)?tokens.{0,80}(too large|at most|less than| >|<=)"
+_LIMIT_TOO_HIGH = r"max_(\w+_)?tokens.{0,80}(too large|at most|less than|\d > \d|<=)"
 
 
 class Remote(Provider):
@@ -32,6 +32,8 @@ class Remote(Provider):
 
     vendor: ClassVar[Vendor]
     headers: ClassVar[dict[str, str]] = {}
+    json_lines: ClassVar[bool] = False
+    """Whether a stream is a JSON value on each line, rather than server-sent events."""
     optional: ClassVar[tuple[str, ...]]
     """Fields that are sent unasked, and given up when the server or the profile says so."""
 
@@ -138,7 +140,7 @@ class Remote(Provider):
     def _wire(self) -> "Wire":
         from pytest_longctx.providers.wire import Wire
 
-        return Wire(self.endpoint, self.path, self.headers)
+        return Wire(self.endpoint, self.path, self.headers, json_lines=self.json_lines)
 
     async def _send(self, request: Request, limit: int, call: Call) -> Reply:
         fields = _merged(self.defaults(), self.body(request, limit))
@@ -156,7 +158,8 @@ class Remote(Provider):
             raise self._error(complaint, in_use, room) from None
         reply = draft.reply(limit, secrets.hide_in_answer)
         if not room_known and (draft.reasoned or _shows_reasoning(reply, limit)):
-            self._room = REASONING_TOKENS if self._room is None else self._room
+            if self._room is None:
+                self._room = REASONING_TOKENS
             if reply.finish == "length" and self.output_limit(request) > limit:
                 message = f"{self.model} spent its output limit on reasoning, and now has room"
                 raise TransientError(message, retry_after=0)
@@ -169,6 +172,8 @@ class Remote(Provider):
         variables = " or ".join(self.endpoint.key_variables())
         key_fix = f"check the key in {variables}" if variables else "set the profile's api_key_env"
         error = complaint.error(said, key_fix)
+        if complaint.status == 404 and self.vendor is OPENAI and "/v1" not in self.endpoint.address:
+            return FatalError(f"{error}, which usually ends in /v1", billed=False)
         if complaint.status not in (400, 422) or type(error) is not CallError:
             return error
         theirs = [name for name in self.profile.extra if complaint.blames(name)]

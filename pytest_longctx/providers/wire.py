@@ -23,13 +23,17 @@ MAX_RESPONSE_BYTES = 64_000_000
 _MAX_ERROR_BYTES = 100_000
 _CONNECT_SECONDS = 15
 _LINGER_SECONDS = 0.5
+_WHOLE_BODIES = ("application/json", "text/html")
 _DONE = "[DONE]"
 
 
 class Wire:
     """The connections to one address."""
 
-    def __init__(self, endpoint: Endpoint, path: str, headers: dict[str, str]) -> None:
+    def __init__(
+        self, endpoint: Endpoint, path: str, headers: dict[str, str], *, json_lines: bool
+    ) -> None:
+        self._split = _lines if json_lines else _events
         self._address = endpoint.address
         self._secrets = endpoint.secrets
         fixed = {"content-type": "application/json", "accept-encoding": "identity"}
@@ -58,7 +62,14 @@ class Wire:
             async with self._client.stream("POST", self._url, content=_encode(body)) as response:
                 if not response.is_success:
                     raise await self._complaint(response)
-                async with aclosing(_events(response, draft)) as events:
+                if response.headers.get("x-litellm-attempted-fallbacks", "0") != "0":
+                    raise CallError(
+                        f"{self._address} answered from a fallback, not from the model under test; "
+                        "put `disable_fallbacks = true` in the profile's `extra`"
+                    )
+                response.stream = _Bounded(response.stream)
+                draft.streamed = not _is_whole(response)
+                async with aclosing(self._split(response)) as events:
                     await self._follow(events, draft, read)
         except httpx.HTTPError as error:
             if not (draft.ended or (draft.finish and draft.usage.input_tokens)):
@@ -148,7 +159,8 @@ def _encode(body: Any) -> bytes:
 
 
 class _Bounded(httpx.AsyncByteStream):
-    def __init__(self, stream: httpx.AsyncByteStream) -> None:
+    def __init__(self, stream: object) -> None:
+        assert isinstance(stream, httpx.AsyncByteStream)
         self._stream = stream
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
@@ -166,27 +178,31 @@ class _Bounded(httpx.AsyncByteStream):
         await self._stream.aclose()
 
 
-async def _events(response: httpx.Response, draft: Draft) -> AsyncGenerator[str | bytes, None]:
-    """The JSON texts in a response: server-sent events, lines, or the body as a whole."""
-    assert isinstance(response.stream, httpx.AsyncByteStream)
-    response.stream = _Bounded(response.stream)
-    kind = response.headers.get("content-type", "").partition(";")[0]
-    if "text/event-stream" in kind:
-        async with aclosing(EventSource(response).aiter_sse()) as events:
-            async for event in events:
-                if data := event.data.strip():
-                    yield data
-    elif "ndjson" in kind:
-        line = bytearray()  # split as bytes: as text, U+2028 inside a string would end a line
-        async for chunk in response.aiter_bytes():
-            *ends, rest = chunk.split(b"\n")
-            for end in ends:
-                if whole := bytes(line + end).strip():
-                    yield whole
-                line.clear()
-            line += rest
-        if line.strip():
-            yield bytes(line)
-    else:
-        draft.streamed = False
+def _is_whole(response: httpx.Response) -> bool:
+    return bool(response.headers.get("content-type", "").startswith(_WHOLE_BODIES))
+
+
+async def _events(response: httpx.Response) -> AsyncGenerator[str | bytes, None]:
+    """The data of each server-sent event, or the whole of a body that is no stream."""
+    if _is_whole(response):
         yield await response.aread()
+        return
+    response.headers["content-type"] = "text/event-stream"  # which gateways get wrong
+    async with aclosing(EventSource(response).aiter_sse()) as events:
+        async for event in events:
+            if data := event.data.strip():
+                yield data
+
+
+async def _lines(response: httpx.Response) -> AsyncGenerator[str | bytes, None]:
+    """Split as bytes, for httpx would also end a line at a U+2028 inside a string."""
+    line = bytearray()
+    async for chunk in response.aiter_bytes():
+        *ends, rest = chunk.split(b"\n")
+        for end in ends:
+            if whole := bytes(line + end).strip():
+                yield whole
+            line.clear()
+        line += rest
+    if line.strip():
+        yield bytes(line)

@@ -147,6 +147,12 @@ def test_a_message_is_one_short_printable_line(raised, server):
     assert len(message) < 500
 
 
+def test_a_base_url_without_v1_gets_a_hint(offline, server):
+    server.respond = lambda _: error(404, "Not Found")
+    with pytest.raises(FatalError, match="the base URL, which usually ends in /v1"):
+        offline("openai:m", base_url=server.origin)()
+
+
 def test_a_dead_server_is_unreachable(offline):
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))

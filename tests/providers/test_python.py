@@ -132,6 +132,9 @@ def test_an_abandoned_function_can_spend_no_more(function):
         ("next(iter([]))", "raised (StopIteration|RuntimeError)"),
         ("raise ValueError(os.environ['MY_API_KEY'])", r"raised ValueError: \[hidden\]"),
         ("return None", "returned NoneType; return text or a Reply"),
+        ("return Reply(None)", "returned a Reply whose `text` is not text"),
+        ("return Reply(tool_calls=[{}])", "returned a Reply whose `tool_calls` are not"),
+        ("return Reply(usage={})", "returned a Reply whose `usage` is not a Usage"),
         ("return 'x' * 2_000_001", "returned over 2,000,000 characters"),
     ],
 )
@@ -139,7 +142,9 @@ def test_an_abandoned_function_can_spend_no_more(function):
 def test_a_failure_is_an_error_with_its_cause(function, monkeypatch, kind, body, expected):
     monkeypatch.setenv("MY_API_KEY", "sk-do-not-show")
     with pytest.raises(CallError, match=f"python:mine:answer {expected}"):
-        function(f"import os, sys\n{kind} answer(messages): {body}")()
+        function(
+            f"import os, sys; from pytest_longctx import Reply\n{kind} answer(messages): {body}"
+        )()
 
 
 def test_it_can_ask_to_be_retried(function):

@@ -120,9 +120,12 @@ def test_a_reset_before_any_response_is_retried(served, server):
     assert not caught.value.unreachable
 
 
-def test_a_whole_reply_does_not_wait_for_the_stream_to_close(served, server, monkeypatch):
+@pytest.mark.parametrize(
+    "events", [streams.chat(["4821"]), [*streams.chat(["4821"])[:-1], "[DONE]"]]
+)
+def test_a_whole_reply_does_not_wait_for_the_stream_to_close(served, server, monkeypatch, events):
     monkeypatch.setattr(wire, "_LINGER_SECONDS", 0.01)
-    server.respond = lambda _: stream([*streams.chat(["4821"]), "[DONE]"], then="stall")
+    server.respond = lambda _: stream(events, then="stall")
     assert served()().text == "4821"
 
 
@@ -171,6 +174,22 @@ def test_damaged_events_give_a_sound_reply_or_an_error_of_ours(served, server, p
         counts = (reply.usage.input_tokens, reply.usage.cached_tokens, reply.usage.output_tokens)
         assert all(count is None or (type(count) is int and count >= 0) for count in counts)
     assert kinds == {Reply, CallError}
+
+
+@every_protocol
+def test_a_stream_under_a_careless_content_type_is_read(served, server, protocol):
+    headers = {"content-type": "text/plain; charset=iso-8859-1"}
+    server.respond = lambda _: replace(response(protocol), headers=headers)
+    assert served(f"{protocol}:m")().text == "".join(PIECES)
+
+
+def test_a_gateways_fallback_is_not_the_model_under_test(served, server):
+    headers = {"content-type": "text/event-stream", "x-litellm-attempted-fallbacks": 0}
+    server.respond = lambda _: replace(response("openai"), headers=headers)
+    assert served()().finish == "stop"
+    headers["x-litellm-attempted-fallbacks"] = 1
+    with pytest.raises(CallError, match="answered from a fallback"):
+        served()()
 
 
 def test_a_web_page_is_not_a_reply(served, server):
