@@ -7,6 +7,7 @@ from typing import Any
 
 from pytest_longctx.analysis.result import (
     Analysis,
+    Answer,
     CellResult,
     EffectiveLength,
     Estimate,
@@ -33,6 +34,8 @@ def plain(value: Any) -> Any:
         return value if math.isfinite(value) else None
     if isinstance(value, dict):
         return {key: plain(each) for key, each in value.items()}
+    if isinstance(value, Answer):
+        return plain(value._asdict())
     if isinstance(value, list | tuple):
         return [plain(each) for each in value]
     if isinstance(value, SampleResult):

@@ -2,6 +2,7 @@
 
 import shlex
 
+from pytest_longctx.analysis import wording as phrases
 from pytest_longctx.analysis.result import Analysis, Estimate, Stability
 from pytest_longctx.core.chat import Reply
 from pytest_longctx.core.run import RunInfo
@@ -18,13 +19,9 @@ MEANINGS = {
 
 
 def percent(share: float | Estimate | None) -> str:
-    """A whole percentage. Only none reads 0% and only all reads 100%."""
     if share is None:
         return ""
-    value = share.value if isinstance(share, Estimate) else share
-    if 1e-9 < value < 0.01:
-        return "<1%"
-    return ">99%" if 0.99 < value < 1 - 1e-9 else f"{value:.0%}"
+    return phrases.percent(share.value if isinstance(share, Estimate) else share)
 
 
 def interval(estimate: Estimate | None) -> str:

@@ -1,0 +1,38 @@
+import json
+
+import pytest
+
+from pytest_longctx.cli import main
+from tests.support.reports import lost_in_middle, perfect, simulate, store
+
+
+@pytest.fixture(autouse=True)
+def two_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    store(simulate(id="1-old", model="sim:old"), tmp_path)
+    store(simulate(lost_in_middle, before=perfect, id="2-new"), tmp_path)
+
+
+def test_the_last_run_is_printed(capsys):
+    assert main(["report"]) == 0
+    assert "Verdict: FAILED for sim:new" in capsys.readouterr().out
+
+
+def test_every_format_is_written_and_labels_the_simulation(tmp_path):
+    formats = ("html", "markdown", "json", "prometheus")
+    assert main(["report", "1-old", *(f"--{name}=out/a b.{name}" for name in formats)]) == 0
+    for name in formats:
+        text = (tmp_path / f"out/a b.{name}").read_text("utf-8")
+        assert "sim:old" in text and "simulat" in text
+
+
+def test_runs_stand_side_by_side_once_each(tmp_path):
+    assert main(["report", "1-old", "2-new", "last", "--json=a.json", "--markdown=a.md"]) == 0
+    reports = json.loads((tmp_path / "a.json").read_text())
+    assert [report["verdict"] for report in reports] == ["pass", "fail"]
+    assert "| Verdict | Passed | Failed |" in (tmp_path / "a.md").read_text("utf-8")
+
+
+def test_a_path_that_cannot_be_written_is_named(capsys):
+    assert main(["report", "--html=.longctx"]) == 2
+    assert "cannot write .longctx" in capsys.readouterr().err

@@ -1,0 +1,65 @@
+import json
+import re
+import shlex
+
+from pytest_longctx.analysis.analyze import analyze
+from pytest_longctx.core.grid import Case
+from pytest_longctx.core.score import Outcome
+from pytest_longctx.report.html import page, render, samples
+from pytest_longctx.report.html.plot import Series, plot
+from tests.support.reports import SUITE, item, lost_in_middle, perfect, simulate
+
+
+def cells_of(run):
+    data = re.search(r'id="cells">(.*?)</script>', render(analyze(run)), re.DOTALL)
+    return json.loads(data[1])
+
+
+def test_the_standard_grid_stays_under_a_megabyte_with_long_replies():
+    run = simulate(lost_in_middle, before=perfect, text="A model that rambles on. " * 4000)
+    assert len(render(analyze(run)).encode()) < 1_000_000
+
+
+def test_commands_survive_the_shell():
+    name, model = "it's $(here)", "python:my models:ask"
+    [run] = cells_of(simulate(items=[item(name)], model=model, judge="sim:judge"))[0]["runs"]
+    node_id = f"{SUITE}::{name}::len8k-depth0-filler"
+    assert [shlex.split(command) for command in run["commands"]] == [
+        ["pytest", node_id, f"--longctx-model={model}", "--longctx-judge=sim:judge"],
+        ["longctx", "show", "20270102-090000", node_id],
+    ]
+
+
+def test_a_crowded_page_keeps_the_misses_and_counts_the_rest(monkeypatch):
+    monkeypatch.setattr(samples, "MAX_SAMPLES", 5)
+    cases = tuple(Case(f"q{n}") for n in range(20))
+
+    def last_wrong(slot, cell):
+        return Outcome.WRONG if slot.case == "q19" else Outcome.CORRECT
+
+    [cell] = cells_of(simulate(last_wrong, [item("faq", [8000], [0], cases=cases, repeats=1)]))
+    assert (len(cell["samples"]), cell["more"]) == (5, 15)
+    assert cell["samples"][0]["name"] == "q19, repeat 1"
+
+
+def test_only_the_weakest_items_get_details(monkeypatch):
+    monkeypatch.setattr(page, "MAX_SECTIONS", 1)
+
+    def second_wrong(slot, cell):
+        return Outcome.WRONG if slot.item == "b" else Outcome.CORRECT
+
+    text = render(analyze(simulate(second_wrong, [item("a"), item("b")])))
+    assert re.findall(r"<summary><h3>(\w+)", text) == ["b"]
+    assert "the 1 weakest of 2 items" in text
+
+
+def test_a_line_breaks_where_nothing_was_measured():
+    figures = {"a": 1.0, "b": 0.0, "c": None, "d": 1.0}
+    [line] = plot("", list(figures), [Series("", "", figures)], str, top=1).lines
+    assert re.findall("[ML]", line.path) == ["M", "L", "M"]
+    assert [mark.text for mark in line.marks] == ["a: 1.0", "b: 0.0", "d: 1.0"]
+
+
+def test_a_run_without_samples_still_has_a_page():
+    text = render(analyze(simulate(lambda slot, cell: None)))
+    assert "not measured" in text and "Passed" not in text

@@ -1,0 +1,104 @@
+import re
+
+import pytest
+
+from pytest_longctx.analysis.analyze import analyze
+from pytest_longctx.core.score import Outcome
+from pytest_longctx.report import terminal
+from tests.support.reports import HOSTILE, item, lost_in_middle, patchy, perfect, simulate
+
+
+def shown(*runs, color=False, width=100):
+    return terminal.render(*map(analyze, runs), color=color, width=width)
+
+
+def row(text, label):
+    return re.search(rf"^ +{label} +(.*)$", text, re.MULTILINE)[1].split()
+
+
+def test_zeros_errors_and_gaps_all_look_different():
+    text = shown(simulate(patchy))
+    assert row(text, "filler") == ["8k", "32k", "64k", "128k", "200k"]
+    assert row(text, "depth 50%") == ["100%", "0%*", "ERR", "100%!", "."]
+    for meaning in ("* failed", "! some samples unscored", "ERR no sample", ". not measured"):
+        assert meaning in text
+
+
+def test_the_report_is_ascii_and_colour_only_adds_to_it():
+    run = simulate(lost_in_middle, before=perfect)
+    plain, colored = shown(run), shown(run, color=True)
+    assert plain.isascii() and "\x1b" not in plain
+    assert colored != plain
+    assert re.sub(r"\x1b\[[\d;]*m", "", colored).split() == plain.split()
+
+
+def test_a_regression_is_described_and_the_verdict_comes_last():
+    analysis = analyze(simulate(lost_in_middle, before=perfect))
+    text = terminal.render(analysis, color=False, width=1000)
+    for pattern in (
+        r"Effective length +64k \(64k by the server's count, window 256k\)",
+        r"Depth curve +lost in the middle",
+        r"Baseline +sim:old in evals/baselines/retrieval.sim.json",
+        r"Tokens +6.48M sent",
+        r"Cost +\$8.10",
+        r"First token +3\.\d+ s",
+        r"Throughput +\S+ tokens/s in, \S+ tokens/s out",
+        r"Truncation +0%",
+    ):
+        assert re.search(pattern, text), pattern
+    assert text.split("\n\n")[-1].splitlines()[:2] == [
+        "Verdict: FAILED for sim:new (a simulation, not a real model)",
+        f"  - {analysis.reasons[0]}",
+    ]
+
+
+def test_decay_is_stated_for_each_tier():
+    def fooled(slot, cell):
+        return Outcome.DECOY if cell.variant == "decoy" and not slot.repeat else Outcome.CORRECT
+
+    text = shown(simulate(fooled, [item(variants=("filler", "decoy"))]))
+    assert "100% with filler, 67% with decoy (-33 points)" in text
+
+
+def test_an_unknown_price_is_not_zero():
+    assert re.search(r"Cost +unknown", shown(simulate(price=None)))
+
+
+@pytest.mark.parametrize("width", [50, 80, 200])
+def test_heatmaps_fit_the_width_and_keep_every_cell(width):
+    wide = item(lengths=range(1000, 13_000, 1000), variants=("filler", "topical", "decoy"))
+    lines = [line for line in shown(simulate(items=[wide]), width=width).splitlines()]
+    grid = [line for line in lines if line.startswith("  depth")]
+    assert max(map(len, grid)) <= width
+    assert sum(line[13:].count("100%") for line in grid) == 12 * 5 * 3
+
+
+def test_many_items_do_not_flood_the_screen_or_hide_the_failure():
+    items = [item(f"item{n}", lengths=[8000], depths=[0.5], repeats=1) for n in range(500)]
+
+    def one_bad(slot, cell):
+        return Outcome.WRONG if slot.item == "item444" else Outcome.CORRECT
+
+    text = shown(simulate(one_bad, items))
+    assert len(text.splitlines()) < 160
+    assert text.startswith("item444 (niah)")
+    assert re.search(r"^item444 +0% .*1 cell failed", text, re.MULTILINE)
+    assert "and 475 more items" in text
+
+
+def test_several_kinds_get_a_table_beside_the_window():
+    text = shown(simulate(lost_in_middle, [item(), item("chain", kind="call_chain")]))
+    assert re.search(r"^call_chain +1 +76% +64k +64k +256k$", text, re.MULTILINE)
+
+
+def test_hostile_text_cannot_drive_the_terminal():
+    items = [item(HOSTILE, variants=[HOSTILE, "b"]), item()]
+    text = shown(simulate(patchy, items, text=HOSTILE, model=HOSTILE), width=400)
+    assert r"\x1b[2J" in text
+    assert not re.search(r"[\x00-\x09\x0b-\x1f]", text)
+
+
+def test_several_runs_stand_side_by_side():
+    text = shown(simulate(model="sim:a"), simulate(lost_in_middle, model="sim:b"))
+    assert re.search(r"sim:a \(simulation\) +sim:b \(simulation\)", text)
+    assert re.search(r"^checksum +100%, .*200k +76%, 64k$", text, re.MULTILINE)

@@ -1,0 +1,119 @@
+"""Simulated runs with replies, timings and prices, for the reports to show."""
+
+import random
+from dataclasses import replace
+from itertools import product
+
+from pytest_longctx.analysis.baseline import write_baseline
+from pytest_longctx.analysis.record import record
+from pytest_longctx.analysis.result import TrendPoint
+from pytest_longctx.core.chat import Reply, Usage
+from pytest_longctx.core.grid import Cell, ItemPlan, SuitePlan
+from pytest_longctx.core.run import Charge, Run, RunInfo, Sample, StoredBaseline
+from pytest_longctx.core.score import Outcome, Score
+from pytest_longctx.engine.journal import Journal
+from pytest_longctx.engine.store import create_journal_path
+
+SUITE = "evals/retrieval.longctx.yaml"
+LENGTHS = (8_000, 32_000, 64_000, 128_000, 200_000)
+DEPTHS = (0, 0.25, 0.5, 0.75, 1)
+HOSTILE = (
+    "</script><script>window.owned=1</script><img src=x onerror='window.owned=1'><!--"
+    " [link](https://example.invalid) | @team #12 **bold** `tick \x1b[2J\r\n::error::x\x00"
+)
+
+
+def item(name="checksum", lengths=LENGTHS, depths=DEPTHS, variants=("filler",), **fields):
+    cells = tuple(Cell(*each) for each in product(lengths, depths, variants))
+    return replace(ItemPlan(SUITE, name, "niah", "words", cells, material=name), **fields)
+
+
+def perfect(slot, cell):
+    return Outcome.CORRECT
+
+
+def lost_in_middle(slot, cell):
+    lost = (cell.length or 0) >= 128_000 and cell.depth not in (0, 1)
+    return Outcome.WRONG if lost else Outcome.CORRECT
+
+
+def patchy(slot, cell):
+    """8k is right, 32k is wrong, 64k is an outage, 128k partly so, and 200k is left out."""
+    if cell.length == 128_000:
+        return Outcome.CORRECT if slot.repeat else Outcome.ERROR
+    return {8_000: Outcome.CORRECT, 32_000: Outcome.WRONG, 64_000: Outcome.ERROR}.get(cell.length)
+
+
+def simulate(answer=perfect, items=None, *, before=None, text=None, price=1.25e-6, **info):
+    """A finished run. `answer` gives each sample's outcome, or None to leave its cell out.
+
+    `before` answers for the baseline, and `text` stands for every question and reply.
+    """
+    items = items or [item()]
+    defaults = {"model": "sim:new", "simulated": True, "window": 256_000, "id": "20270102-090000"}
+    run = Run(RunInfo(started="2027-01-02T09:00:00+00:00", **defaults | info), seconds=214.0)
+    run.suites[SUITE] = suite = SuitePlan(SUITE, tuple(items))
+    stored = _baseline(simulate(before, items, text=text, model="sim:old")) if before else None
+    run.baselines[SUITE] = StoredBaseline("evals/baselines/retrieval.sim.json", stored)
+    for plan in suite.items:
+        for cell in plan.cells:
+            for slot in plan.slots(cell):
+                if outcome := answer(slot, cell):
+                    sample = _sample(slot, cell, outcome, text, price)
+                    run.selected.add(slot.cell_key)
+                    run.add(sample)
+                    run.charges.append(
+                        Charge("sample", sample.tokens, sample.reply, sample.cost_usd)
+                    )
+    return run
+
+
+def store(run, root):
+    """Write a run as the journal of a project."""
+    journal = Journal(Run(run.info), create_journal_path(root, run.info.id))
+    journal.suite(run.suites[SUITE], run.baselines[SUITE])
+    journal.select(run.selected)
+    for samples in run.samples.values():
+        for sample in samples.values():
+            journal.sample(sample)
+    for charge in run.charges:
+        journal.charge(charge)
+    journal.close(run.seconds)
+
+
+def _baseline(run):
+    ids = [each.id for each in run.suites[SUITE].items]
+    history = tuple(
+        TrendPoint(date, model, {}, dict.fromkeys(ids, accuracy), dict.fromkeys(ids, length))
+        for date, model, accuracy, length in (
+            ("2026-06-01T09:00:00+00:00", "sim:older", 0.8, 32_000),
+            ("2026-10-01T09:00:00+00:00", "sim:old", 1.0, 200_000),
+        )
+    )
+    return write_baseline(replace(record(run, run.suites[SUITE]), history=history))
+
+
+def _sample(slot, cell, outcome, text, price):
+    dice = random.Random(str(slot))
+    key, value = dice.randrange(10**6, 10**7), dice.randrange(1000, 9000)
+    tokens = cell.length or 500
+    given = value if outcome is Outcome.CORRECT else value + 7
+    wait = 0.2 + tokens / dice.uniform(18_000, 22_000)
+    usage = Usage(tokens + 12, 0, output_tokens=20)
+    reply = Reply(text or f"The checksum is {given}.", (), "stop", usage, None, wait, wait + 0.3)
+    if outcome.scored:
+        hit = outcome is Outcome.CORRECT
+        score = Score(outcome, float(hit), str(given), text or f"expected {value}, got {given}")
+    else:
+        reply, score = None, Score(outcome, None, reason=text or "the server answered 503")
+    return Sample(
+        slot,
+        score,
+        reply,
+        question=text or f"What is the checksum for record ID {key}?",
+        expected=text or str(value),
+        excerpt=text or f"The audit closed at noon. The checksum for record ID {key} is {value}.",
+        tokens=tokens,
+        predicted_tokens=tokens + 12,
+        cost_usd=price and reply and tokens * price,
+    )
