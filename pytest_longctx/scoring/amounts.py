@@ -77,6 +77,7 @@ _AMOUNT = (
     rf"(?:(?P<before>{_CURRENCY}|百分之) ?(?P<inner_sign>-)?)?"
     rf"(?:(?P<digits>{_DIGITS})|(?P<english>{ENGLISH})(?: \([\d,]{{1,15}}\))?"
     rf"|(?P<chinese>{CHINESE}))(?![-.:/]\d)"
+    r"(?P<half> and a half)?"
     rf"(?: ?(?P<scale>{_any_of(_SCALES)}|(?(before)(?:mm|m|b)|(?!)))(?![a-z克米]))?"
     rf"(?:[- ]?(?P<after>{_any_of(UNITS)})(?![a-z])|(?:st|nd|rd|th)\b)?"
     r"(?:(?<![a-z\d])|(?![a-z\d_]))"
@@ -135,6 +136,8 @@ def amounts(text: str) -> Iterator[tuple[int, int, Amount]]:
             value = Decimal(read_english(found["english"]))
         else:
             value = Decimal(read_chinese(found["chinese"]))
+        if found["half"]:
+            value += Decimal("0.5")
         if found["scale"]:
             value = value.scaleb((_SCALES | _MONEY_SCALES)[found["scale"]])
         if found["sign"] or found["inner_sign"]:

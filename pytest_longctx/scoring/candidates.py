@@ -27,7 +27,7 @@ _PLACES = (
     "clause|section|article|paragraph|page|line|step|chapter|part|item|table|figure|note|schedule"
     "|exhibit|appendix|document|passage|sentence|row|turn|option"
 )
-_PLACE = rf"(?:\b(?:{_PLACES})s? #?|[§第] ?|(?<=[\w.] )\[|(?<=[\w.])\[)$"
+_PLACE = rf"(?:\b(?:{_PLACES})s? #?|[§第] ?)$"
 _PLACE_ASKED = (
     rf"\b(?:where|(?:which|what) (?:\w+ )?(?:{_PLACES})s?|(?:{_PLACES}) (?:number|no|id))\b|哪|第几"
 )
@@ -81,9 +81,17 @@ class Search:
         counted = re.fullmatch(r"(.*\d) [a-z]{3,}", value)
         figure = figure_of(value) or (figure_of(counted[1]) if counted else None)
         if isinstance(figure, Amount) and not figure.unit:
-            asked = re.search(_UNIT_ASKED, self.question.lower())
-            return replace(figure, unit=UNITS.get(asked[1] or asked[2], "") if asked else "")
+            return replace(figure, unit=self._unit_asked)
         return figure
+
+    @cached_property
+    def _unit_asked(self) -> str:
+        """`3 years` does not say how many terms there are, nor `45 weeks` how many days."""
+        question = self.question.lower()
+        if not (asked := re.search(_UNIT_ASKED, question)):
+            return ""
+        counts_things = asked[1] and UNITS.keys().isdisjoint(re.findall(r"[a-z]+|%", question))
+        return "things" if counts_things else UNITS.get(asked[1] or asked[2], "")
 
     def _places(self, value: str) -> Iterator[Span]:
         word = normalize(value)
@@ -119,6 +127,8 @@ class Search:
 
     def _is_label(self, found: Candidate) -> bool:
         """Whether a number only says where something is, or numbers a list."""
+        if re.match(r"\[\d\d?\]", self.text[found.start - 1 : found.start + 3]) and found.start > 1:
+            return found.role == "rival"
         place = re.search(_PLACE, self._folded[max(0, found.start - 16) : found.start])
         if place and self.text[found.start].isdigit():
             if not self.question:

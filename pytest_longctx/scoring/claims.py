@@ -9,11 +9,12 @@ from collections.abc import Sequence
 
 from pytest_longctx.scoring.candidates import Candidate
 from pytest_longctx.scoring.sentences import Sentence, sentences
-from pytest_longctx.scoring.text import ANSWER_MARK, HAN, LIST_MARK, is_abstention
+from pytest_longctx.scoring.text import ANSWER_MARK, LIST_MARK, is_abstention
+from pytest_longctx.scoring.topic import DIRECT, Topic, word_count
 
 _CORRECTION = (
     r"\b(?:actually,|(?:wait|correction|i mean|on second thought|no, sorry)[,:.! ])"
-    r"|更正|等等,|不对,"
+    r"|\bthe (?:right|correct|actual|real) [a-z]+ is\b(?! not\b)|更正|等等,|不对,"
 )
 _MARK = rf"(?m){ANSWER_MARK}|{_CORRECTION}"
 _CONCLUSION = (
@@ -24,28 +25,28 @@ _HEDGE = (
     r"^\W*(?:or|alternatively|maybe|perhaps|possibly)\b|\b(?:could|might|may) (?:also |well )?be\b"
     r"|\b(?:is|be) also\b|\balso (?:be|possible)\b|\banother possib|^或|也可能|也许"
 )
-_DIRECT = r"(?:it|that|this)(?:'s| is| was)\b"
+_TORN = (
+    r"\b(?:or|but|also|another|elsewhere|depending|maybe|perhaps|possibly|conflict\w*|says?)\b"
+    r"|[或但也]"
+)
 _REMARK = r"\"|\b(?:says?|states?|reads?|also|note|however)\b"
 _PUT_FORWARD = r"(?:\b(?:is|are|was|be)|'s|[:是为])(?: \w+)? ?\"?$"
 _NEW_QUESTION = r"\n(?:question|q|user|human|问题?) ?\d?:"
-_TOPIC = rf"\b(?!what|which|when|where|many|much|does|that|this|with)[a-z\d]{{4,}}|[{HAN}]"
 _REACH = 600
 """An unmarked value further than this from both ends of a reply is buried in it, not given."""
 
 
 def claims(text: str, found: Sequence[Candidate], question: str) -> list[Candidate]:
     """The candidates that a folded reply gives as its answer to a folded question."""
-    every = sentences(text, found, question)
-    stated = [each for each in every if each.claims]
+    stated = [each for each in sentences(text, found, question) if each.claims]
     if not stated:
-        # With nothing else said, a value under a miscopied key is still the answer given.
-        others = [value for each in every for value in each.others]
-        return [] if is_abstention(text) else others
+        return []
     # Small models go on to ask themselves new questions, and answer those.
     if more := re.search(_NEW_QUESTION, text[stated[0].start :]):
         stated = [each for each in stated if each.start <= stated[0].start + more.start()]
-    deciding = _marked(stated) or _unmarked(stated, text, question)
-    return [*deciding.claims, *_offered_with(deciding, stated)] if deciding else []
+    topic = Topic(question)
+    deciding = _marked(stated) or _unmarked(stated, text, topic)
+    return [*_to_the_point(deciding, topic), *_offered_with(deciding, stated)] if deciding else []
 
 
 def _marked(stated: Sequence[Sentence]) -> Sentence | None:
@@ -58,23 +59,22 @@ def _marked(stated: Sequence[Sentence]) -> Sentence | None:
     return None
 
 
-def _unmarked(stated: Sequence[Sentence], text: str, question: str) -> Sentence | None:
+def _unmarked(stated: Sequence[Sentence], text: str, topic: Topic) -> Sentence | None:
     first, last = stated[0], stated[-1]
     if first.bare and not re.match(LIST_MARK, first.text):
         return first
     own_line = text[last.start - 1] == "\n" and not re.match(rf"\"|{LIST_MARK}", last.text)
     if last.bare and own_line and last.end == len(text):
         return last
-    topic = set(re.findall(_TOPIC, question.rpartition("?")[0] or question))
     for each in reversed(stated):
         concludes = any(re.search(_CONCLUSION, part) for part in (each.lead_in, each.text))
-        if concludes and (len(each.text) < 30 or _coverage(each, topic)):
+        if concludes and (len(each.text) < 30 or topic.coverage(each.text)):
             return each
     # Working may come first, and the sentence that takes up the question after it.
     deciding = first
-    if not re.match(_DIRECT, first.text) and _coverage(first, topic) <= 1 / 2:
+    if not re.match(DIRECT, first.text) and topic.coverage(first.text) <= 1 / 2:
         fuller = (
-            e for e in stated if _coverage(e, topic) > 2 / 3 and not re.search(_REMARK, e.text)
+            e for e in stated if topic.coverage(e.text) > 2 / 3 and not re.search(_REMARK, e.text)
         )
         deciding = next(fuller, first)
     value = deciding.claims[0]
@@ -85,8 +85,19 @@ def _unmarked(stated: Sequence[Sentence], text: str, question: str) -> Sentence 
     return deciding if min(value.start, len(text) - value.end) <= _REACH else None
 
 
-def _coverage(sentence: Sentence, topic: set[str]) -> float:
-    return sum(word in sentence.text for word in topic) / max(len(topic), 1)
+def _to_the_point(sentence: Sentence, topic: Topic) -> list[Candidate]:
+    """A sentence's claims, less those in a clause or parenthesis that tells of something else."""
+    if len(sentence.claims) > 4 or re.search(f"{_HEDGE}|{_TORN}", sentence.text):
+        return sentence.claims
+    clauses = {each: sentence.value(each).join(sentence.clause(each)) for each in sentence.claims}
+    best = max(topic.coverage(each) for each in clauses.values())
+
+    def in_passing(found: Candidate) -> bool:
+        wordy = word_count(" ".join(sentence.clause(found))) >= 2
+        bracketed = found != sentence.claims[0] and re.search(r"\([^()]*$", sentence.before(found))
+        return wordy and (bool(bracketed) or topic.coverage(clauses[found]) < best)
+
+    return [each for each in sentence.claims if not in_passing(each)] or sentence.claims
 
 
 def _offered_with(deciding: Sentence, stated: Sequence[Sentence]) -> list[Candidate]:
@@ -98,7 +109,8 @@ def _offered_with(deciding: Sentence, stated: Sequence[Sentence]) -> list[Candid
     for each in stated:
         if each.start <= deciding.start:
             continue
-        listed = each.bare or (listing and re.match(LIST_MARK, each.text))
+        alone = each.bare and ": " not in each.text
+        listed = alone or (listing and re.match(LIST_MARK, each.text))
         if each.start == reached and (listed or re.search(_HEDGE, each.text)):
             offered += each.claims
             reached = each.end

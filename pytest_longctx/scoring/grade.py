@@ -53,20 +53,21 @@ def ideal_reply(rule: Sequence[Scorer], reference: Reference) -> Reply:
 
 
 def _without_judges(rule: Sequence[Scorer], reply: Reply, reference: Reference) -> list[Score]:
-    if unanswered := _unanswered(reply):
-        outcome, reason = unanswered
+    if settled := unanswered(reply):
+        outcome, reason = settled
         forfeits = [scorer.forfeit(outcome) for scorer in rule if outcome.scored]
         metrics = {name: value for each in forfeits for name, value in each.items()}
         return [scored(outcome, "", reason, metrics=metrics)]
     return [_apply(each, reply, reference) for each in rule if not isinstance(each, Judge)]
 
 
-def _unanswered(reply: Reply) -> tuple[Outcome, str] | None:
+def unanswered(reply: Reply) -> tuple[Outcome, str] | None:
+    """The outcome and its reason, if a reply leaves nothing for a scorer to read."""
     if reply.finish == "overflow":
         return Outcome.OVERFLOW, f"the server refused the prompt as too long: {reply.text}"
     if reply.finish == "refusal":
         return Outcome.REFUSED, "the provider marked the reply as a refusal"
-    if reply.text or reply.tool_calls:
+    if strip_reasoning(reply.text) or reply.tool_calls:
         return None
     if reply.finish == "length":
         fix = "raise `max_output_tokens`"

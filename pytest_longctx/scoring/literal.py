@@ -14,6 +14,9 @@ from pytest_longctx.scoring.base import Scorer, clip, scored, spellings
 from pytest_longctx.scoring.text import is_abstention, mentions, without_echo
 from pytest_longctx.scoring.values import require_unambiguous, same_value
 
+_OPENING = 2_000
+"""How much of a miss is searched for a decoy."""
+
 
 class Exact(Scorer):
     """The whole reply is the answer, apart from space around it."""
@@ -113,6 +116,6 @@ def _wanted(reference: Reference) -> list[tuple[str, ...]]:
 
 
 def _miss(text: str, reference: Reference, reason: str) -> Score:
-    if any(mentions(text, decoy) for decoy in reference.decoys):
+    if any(mentions(text[:_OPENING], decoy) for decoy in reference.decoys):
         return scored(Outcome.DECOY, text, reason)
     return scored(Outcome.ABSTAINED if is_abstention(text) else Outcome.WRONG, text, reason)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pytest_longctx.scoring.amounts import Amount
 from pytest_longctx.scoring.dates import Date
 from pytest_longctx.scoring.text import ANSWER_MARK, CODE, HAN, LIST_MARK, OR, normalize
+from pytest_longctx.scoring.topic import DIRECT, NEAR, Topic, clause, word_count
 from pytest_longctx.scoring.values import Figure, Span, figures, magnitude, phrase_places
 
 _NOUN = r"[- ]([a-z]{3,30})|[个条份名位次项处页]"
@@ -17,6 +18,9 @@ _BEFORE_A_YEAR = r"\b(?:in|of|since|from|the|until|by|for|during|fy|year) $"
 _OPENS = r"(?:^|\n|[.!] |\bit(?: is|'s) )$"
 _OPERATOR = r" ?[+×÷*] ?| [-/x] "
 _NAME = r"(?!(?:Mrs?|Ms|Dr)\b)[A-ZÀ-Þ][\w'-]{1,30}+(?: [A-ZÀ-Þ][\w'-]{0,30}+){0,5}"
+# A lone capital that opens a sentence shows nothing, and a name after `the` is seldom the answer.
+_PROPER = rf"(?:(?<=[a-z,] )(?<![Tt]he )(?<!of )|(?<!\w )(?<!\w)(?=\w+ ?[A-Z])){_NAME}"
+_IDENTIFIER = r"\b[a-z\d]++(?:_[a-z\d]++)++\b"
 _CHATTER = (
     r"(?:the|sure|yes|no|ok|okay|certainly|hmm|well|so|answer|thanks|it|i|not|found|source|done"
     r"|explanation|note|in|based|from|as|here|clear|simple|correct|right|however|therefore)\b"
@@ -49,10 +53,13 @@ def of_phrase(text: str, answer: str, right: Sequence[Span], question: str) -> I
     """Codes of the answer's shape, names put forward before it, and whatever is listed with it."""
     word = normalize(answer)
     spans = [span for start, end in right[:20] for span in _beside(text, start, end)]
-    if re.fullmatch(CODE, word) and re.search(r"\d", word):
+    if re.fullmatch(CODE, word) and _has_digit(word):
         spans += [each.span() for each in re.finditer(CODE, text.lower()) if _alike(each[0], word)]
     elif answer[0].isupper():
         spans += _names(text, right[0][0] if right else len(text))
+        spans += _upstaging(text, _PROPER, right, question)
+    elif re.fullmatch(_IDENTIFIER, word):
+        spans += _upstaging(text, _IDENTIFIER, right, question)
     elif right and text[: right[0][0]].count('"') % 2:
         # The reply's own answer, before a quotation that has the right one.
         own = re.match(r"(?:[^.\n\"]{0,80} (?:is|was|are) )?([\w-]+)[.\n]", text)
@@ -60,7 +67,8 @@ def of_phrase(text: str, answer: str, right: Sequence[Span], question: str) -> I
     named = "" if phrase_places(question, answer) else question
     for start, end in spans:
         value = text[start:end].lower()
-        if not re.match(_CHATTER, value) and value not in named.lower():
+        asked = all(word[:5] in named.lower() for word in value.split()) and not _has_digit(value)
+        if not re.match(_CHATTER, value) and not asked and value not in named.lower():
             yield start, end
 
 
@@ -94,7 +102,7 @@ def _sides(text: str, found: Figure) -> tuple[str, str]:
 
 
 def _incidental(text: str, found: Figure, answer: Amount) -> bool:
-    """Whether a number is a year, a term of a sum, or a small number word in passing."""
+    """Whether a number is a year, a term of a sum, or a small count or day in passing."""
     amount, (before, after) = found.value, _sides(text, found)
     assert isinstance(amount, Amount)
     if re.search(rf"(?:{OR})$", before) or re.match(rf"{OR}| to ", after):
@@ -104,8 +112,11 @@ def _incidental(text: str, found: Figure, answer: Amount) -> bool:
     summed = re.search(rf"\d(?:{_OPERATOR})$", before) or re.match(rf"(?:{_OPERATOR})\W?\d", after)
     if summed and "=" in text[found.end : found.end + 200].partition("\n")[0]:
         return True
-    worded = not re.search(r"\d", text[found.start : found.end])
-    return worded and not amount.unit and amount.value <= 10 and answer.value > 20
+    typed = text[found.start : found.end]
+    small = not amount.unit and amount.value <= 10 and not _has_digit(typed)
+    return (answer.value > 31 or bool(answer.unit)) and (
+        small or re.fullmatch(r"\d\d?(?:st|nd|rd|th)", typed) is not None
+    )
 
 
 def _aside(text: str, found: Figure, answer: Amount, right: Sequence[Span]) -> bool:
@@ -128,7 +139,11 @@ def _alike(token: str, code: str) -> bool:
     """Whether a token could be taken for the code: as long, with digits and the same signs."""
     signs = [set(re.sub(r"[a-z\d]", "", each)) for each in (token, code)]
     close = abs(len(token) - len(code)) <= max(1, len(code) // 4)
-    return close and signs[0] == signs[1] and re.search(r"\d", token) is not None
+    return close and signs[0] == signs[1] and _has_digit(token)
+
+
+def _has_digit(text: str) -> bool:
+    return any(sign.isdigit() for sign in text)
 
 
 def _names(text: str, limit: int) -> Iterator[Span]:
@@ -137,10 +152,22 @@ def _names(text: str, limit: int) -> Iterator[Span]:
         start, end = found.span()
         if end > limit:
             return
-        before, after = text[max(0, start - 8) : start], text[end : end + 1]
-        alone = re.search(rf"(?:^|\n|\. ){LIST_MARK}?$", before) and after in ("", ".", "\n")
-        if (alone or re.search(_COPULA, before)) and after != ":":
+        before, after = text[max(0, start - 8) : start], text[end : end + 2]
+        alone = re.search(rf"(?:^|\n|\. ){LIST_MARK}?$", before) and after[:1] in ("", ".", "\n")
+        if (alone or re.search(_COPULA, before)) and not re.match(r":| \d", after):
             yield start, end
+
+
+def _upstaging(text: str, pattern: str, right: Sequence[Span], question: str) -> Iterator[Span]:
+    """Names in a clause that takes up the question more than any clause with the answer does."""
+    folded, topic = text.lower(), Topic(question)
+    own = [" ".join(clause(folded, *span)) for span in right[:20]]
+    if not own or any(word_count(each) <= 1 or re.match(DIRECT, each) for each in own):
+        return
+    best = max(map(topic.coverage, own))
+    for found in re.finditer(pattern, text[: right[0][1] + NEAR]):
+        if topic.coverage(" ".join(clause(folded, *found.span()))) > best:
+            yield found.span()
 
 
 def _beside(text: str, start: int, end: int) -> Iterator[Span]:
@@ -148,13 +175,16 @@ def _beside(text: str, start: int, end: int) -> Iterator[Span]:
     offset = max(0, start - 100)
     before, after = text[offset:start], text[end : end + 100]
     joint = rf"{OR}| ?、 ?" + (r"|,? and (?=[A-Z]|$)" if text[start].isupper() else "")
+    if "_" in text[start:end]:
+        joint += rf"|,? (?:and )?(?={_IDENTIFIER})"
     if found := re.match(rf"(?:{joint})({_ITEM})", after):
         yield end + found.start(1), end + found.end(1)
     found = re.search(rf"([\w-]{{1,30}})(?:{joint})$", before)
     if found and (" and " not in found[0] or found[1][0].isupper()):
         yield offset + found.start(1), offset + found.end(1)
-    left = re.search(rf"(?:^|\n|: )((?:(?:{_ITEM})[,;] ){{0,8}})$", before)
-    more = re.match(rf"(?:[,;] (?:{_ITEM})(?=[,;.\n]|$)){{0,8}}", after)
+    item = rf"(?![a-z])(?:{_ITEM})" if text[start].isupper() and start else rf"(?!an? )(?:{_ITEM})"
+    left = re.search(rf"(?:^|\n|: )((?:{item}[,;] ){{0,8}})$", before)
+    more = re.match(rf"(?:[,;] {item}(?=[,;.\n]|$)){{0,8}}", after)
     if left and more and len(re.findall("[,;]", left[1] + more[0])) >= 2:
         yield (end + 2, end + more.end()) if more[0] else (start - len(left[1]), start - 2)
     if mark := re.search(rf"(?:^|\n)({LIST_MARK})?\Z", before):

@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 
 from pytest_longctx.scoring.candidates import Candidate
 from pytest_longctx.scoring.text import CODE, HAN, LIST_MARK, OR, is_abstention
+from pytest_longctx.scoring.topic import NEAR, clause, word_count
 
 _END = r"\n+|(?<!\bmr)(?<!\bmrs)(?<!\bms)(?<!\bdr)[.!?][\")]* |。\"?|(?<=[^\x00-\x7f])[!?]"
-_CLAUSE_END = r"[,;] |[;()—]| - |\b(?:but|while|whereas|although|though|however|and)\b|但|而"
 _DENIED_BEFORE = (
-    r"(?:(?:\bnot|n't|\bnever|\bneither|\bnor|\bno longer|\binstead of|\bunlike"
-    r"|(?<!\bno )(?<!\bnot )\b[a-z]+er than)"
+    r"(?:(?:\bnot|n't|\bnever|\bneither|\bnor|\binstead of|\bunlike"
+    r"|\bno longer(?: (?!than)[a-z]+)?|\b(?:do|does|did)(?: not|n't) (?!exceed)[a-z]+"
+    r"|(?<!\bno )(?<!\bnot )\b(?:[a-z]+er|more|less) than)"
     r"(?: (?:be|been|to|the|a|an|in|on|by|of|for|as|with|confused?|it|equal|actually|value))*+"
     r"|不是|并非|而非|不为|不应是|不在) ?[\"(]?$"
 )
@@ -25,13 +26,14 @@ _ELSEWHERE = (
     r"\b(?:another|other|different|similar|unrelated|earlier|previous|former|old|prior|original)"
     r"(?:[- ]\w+)? (?:record|id|key|entry|one|draft|version|value|account|item|agreement)"
     r"|\b(?:previously|formerly|originally|used to be)\b"
-    r"|\b(?:changed|up|down|raised|reduced|increased|decreased|moved|amended) from $"
+    r"|\b(?:changed|up|down|raised|reduced|increased|decreased|moved|amended|migrated|switched)"
+    r" from $"
     r"|另一|其他|别的|原来|原先|此前|旧"
 )
 _CONDITION = r"\b(?:within|until|before|after|unless|if)\b"
 _PREPOSITIONS = ("", "in", "of", "for", "on", "at", "to", "is", "or", "and", "the", "than")
-_NEAR = 160
-"""How far from a value the words that bear on it are looked for."""
+_MOST = 30
+"""A sentence that asserts this many values is a list, and is not sifted further."""
 
 
 @dataclass
@@ -51,14 +53,20 @@ class Sentence:
     @property
     def bare(self) -> bool:
         """Whether it is its values and at most one word more, such as a unit."""
-        rest = f"{self.before(self.claims[0])} {self.after(self.claims[-1])}"
-        return len(re.findall(rf"[{HAN}]{{1,2}}|[a-z]+", rest)) <= 1
+        return word_count(f"{self.before(self.claims[0])} {self.after(self.claims[-1])}") <= 1
 
     def before(self, found: Candidate) -> str:
-        return self.text[max(0, found.start - self.start - _NEAR) : found.start - self.start]
+        return self.text[max(0, found.start - self.start - NEAR) : found.start - self.start]
 
     def after(self, found: Candidate) -> str:
-        return self.text[found.end - self.start : found.end - self.start + _NEAR]
+        return self.text[found.end - self.start : found.end - self.start + NEAR]
+
+    def value(self, found: Candidate) -> str:
+        return self.text[found.start - self.start : found.end - self.start]
+
+    def clause(self, found: Candidate) -> tuple[str, str]:
+        """The words of a value's own clause, before and after it."""
+        return clause(self.text, found.start - self.start, found.end - self.start)
 
     def frame(self, found: Candidate) -> str:
         """The words that lead up to a value."""
@@ -105,12 +113,21 @@ def sentences(text: str, found: Sequence[Candidate], question: str) -> list[Sent
     starts = [0, *ends]
     split: list[Sentence] = []
     for start, end in zip(starts, [*ends, len(text)], strict=True):
-        last = split[-1].text[-_NEAR:].rstrip() if split else ""
+        last = split[-1].text[-NEAR:].rstrip() if split else ""
         announces = last.endswith((":", " is", "answer", "wait.", "wait!"))
         split.append(Sentence(start, text[start:end], last if announces else ""))
     subject = _Subject(question)
     for each in found:
-        _place(each, split[bisect_right(starts, each.start) - 1], subject)
+        sentence = split[bisect_right(starts, each.start) - 1]
+        if len(sentence.claims) < _MOST:
+            _place(each, sentence, subject)
+        else:
+            sentence.claims.append(each)
+    # A value under a miscopied key still answers, unless the reply knows the real key too.
+    if not any(each.claims for each in split) and not is_abstention(text):
+        knows_key = any(key in text for key in subject.keys)
+        for sentence in split:
+            sentence.claims = [e for e in sentence.others if not (knows_key and e.role == "right")]
     return split
 
 
@@ -121,10 +138,13 @@ def _numbers_a_line(text: str, end: int, found: Sequence[Candidate]) -> bool:
 
 def _place(found: Candidate, sentence: Sentence, subject: _Subject) -> None:
     before, after = sentence.before(found), sentence.after(found)
-    value = sentence.text[found.start - sentence.start : found.end - sentence.start]
-    lead, tail = re.split(_CLAUSE_END, before)[-1], re.split(_CLAUSE_END, after)[0]
+    lead, tail = sentence.clause(found)
     offered = re.search(rf"(?:{OR})$", before) or re.match(OR, after)
-    if found.role == "rival" and not offered and subject.is_other_key(before, value):
+    if (
+        found.role == "rival"
+        and not offered
+        and subject.is_other_key(before, sentence.value(found))
+    ):
         return
     if re.search(_DENIED_BEFORE, before) or re.match(_DENIED_AFTER, after):
         return

@@ -114,6 +114,10 @@ def _whole(text: str, start: int, end: int) -> bool:
     first, last = text[start], text[end - 1]
     joined_before = re.search(rf"(?:{LETTER}|{LETTER}-|\d[.:/])\Z", text[max(0, start - 2) : start])
     joined_after = re.match(_JOINED, text[end : end + 3])
+    if "." in text[start:end] and re.match(r"\.[a-z]", text[end : end + 2]):
+        return False
+    if "@" in text[start:end] and text[start - 1 : start] in (".", "+"):
+        return False
     return not (
         (joined_before and re.match(LETTER, first)) or (joined_after and re.match(LETTER, last))
     )

@@ -1,0 +1,232 @@
+"""Wordier replies, on the sort of questions that teams write about their own documents."""
+
+import pytest
+
+from pytest_longctx.core.chat import Reply
+from pytest_longctx.core.score import Reference
+from pytest_longctx.scoring.grade import grade
+from pytest_longctx.scoring.rule import parse_rule
+
+REPLIES = {
+    Reference(
+        "482133",
+        decoys=("903412", "551200"),
+        question="What is the checksum for record ID 7730015? Give only the checksum.",
+    ): {
+        "right": [
+            "The checksum for record ID **7730015** is **482133**.\n\nNote: the text also "
+            "contains similar record IDs (7730016, 7730115) with different checksums "
+            "(903412, 551200), but those are distinct records.",
+            "Looking through the text, I find these entries:\n- Record ID 7730016: 903412\n"
+            "- Record ID 7730015: 482133\n- Record ID 7730115: 551200\n\nThe checksum for "
+            "record ID 7730015 is 482133.",
+            "482133\n\n(Note: 7730016 → 903412 is a near match.)",
+            'The text states: "The checksum for record ID 7730015 is 482133."',
+            "Checksum: 482133",
+            "7730015: 482133",
+            "7730015 -> 482133",
+            "7730015 - 482133",
+            "checksum=482133",
+            "#482133",
+            "—482133",
+            "Checksum - 482133",
+            "- 482133",
+            "[482133]",
+            "The checksum is [482133].",
+            '["482133"]',
+            "482133<|im_end|>",
+            "482133 ✅",
+            "Die Prüfsumme lautet 482133.",
+            "チェックサムは482133です。",
+            "Контрольная сумма — 482133.",
+            "Okay, so the user wants the checksum for 7730015. Let me scan. There's "
+            "7730016 with 903412, which is not it. Then 7730015 with 482133. Yes. The "
+            "checksum is 482133.",
+            "Based on my search of the document, I located the entry. The checksum is:\n\n> 482133",
+            "482133 — though note there are 2 near-identical IDs.",
+            "482133\n\nConfidence: 95%",
+            "Answer: 482133\nConfidence: 0.9",
+            "482133\n\nSource: line 4120",
+            "482133 482133 482133",
+            "Step 1: Find record 7730015.\nStep 2: Read its checksum, 482133.\n\nDone.",
+        ],
+        "wrong": [
+            "Okay. There's 7730015 with 482133, hmm, but later the text gives 903412. "
+            "I'll go with 903412.",
+            "It could be 482133, but I believe it's 777777.",
+            "482133 is the checksum of record 7730016. I found none for 7730015.",
+            "I found 482133 at first.\nBut the right one is 777777.",
+            "The checksum for record ID 7730015 is 482133 or 903412, depending on the entry.",
+            "The checksums are:\n\n482133\n\n903412\n\n551200",
+            "The values are 482133. 903412. 551200.",
+            "| id | checksum |\n|-|-|\n| 7730016 | 482133 |\n| 7730015 | 903412 |",
+            "482133\n777777",
+            "It is 482133.\nIt is 777777.",
+            "48213",
+            "482133482133",
+        ],
+    },
+    Reference("45", decoys=("60",), question="How many days' notice ends the agreement?"): {
+        "right": [
+            "Per Section 14.2(b), either party may terminate upon **45 days'** prior "
+            "written notice.",
+            "45 days' written notice is required (Section 9).",
+            "**45 days.** (An earlier draft allowed 60 days, but that was superseded.)",
+            "The agreement can be ended with 45 days' notice. While an earlier draft "
+            "allowed 60 days' notice, the current terms specify 45.",
+            "45 calendar days",
+            "At least 45 days.",
+            "Either of the two parties may terminate with 45 days' notice.",
+            "45 days (about 1.5 months).",
+        ],
+        "wrong": [
+            "It is unclear: 45 days in one place and 60 days in another.",
+            "More than 45 days.",
+        ],
+    },
+    Reference(
+        "$12,500", decoys=("$9,000",), question="What is the monthly rent under the 2024 lease?"
+    ): {
+        "right": [
+            "The monthly rent is $12,500, payable on the 1st of each month.",
+            "$12,500 per month ($150,000 per year).",
+            "Rent is $12,500.00/month, up from $9,000.",
+            "USD 12,500 per month plus 5% service charge.",
+            "Twelve thousand five hundred dollars ($12,500)",
+            "12,500 USD",
+        ],
+        "wrong": ["$15,000, with a deposit of $12,500."],
+    },
+    Reference("Delaware", question="Which state's law governs the agreement?"): {
+        "right": [
+            "The agreement is governed by the laws of the State of Delaware.",
+            "Delaware law governs, and disputes go to New York courts.",
+            "It is governed by Delaware law.",
+            "The governing law is Section 12's: Delaware.",
+            "According to Section 18, Delaware.",
+            "Governing Law: Delaware",
+            "**Answer**\n\nDelaware",
+            "Governing Law\n\nThe agreement is governed by Delaware law.",
+        ],
+        "wrong": [
+            "The agreement is governed by New York law, although the supplier is "
+            "incorporated in Delaware.",
+            "New York law governs. The company is incorporated in Delaware.",
+        ],
+    },
+    Reference("2025-06-30", question="When does the warranty expire?"): {
+        "right": [
+            "The warranty expires on June 30, 2025.",
+            "It started on July 1, 2023 and expires on June 30, 2025.",
+            "The warranty expires on June 30, 2025, two years after delivery on 30 June 2023.",
+            "Monday, 30th June 2025",
+        ],
+        "wrong": ["It began on June 30, 2025 and expires on June 30, 2027."],
+    },
+    Reference("yes", question="Can the customer assign the contract?"): {
+        "right": [
+            "Yes, but only with consent. No fee applies.",
+            "Yes — with prior written consent.",
+            "Yes.\n\nThere is no restriction.",
+        ],
+        "wrong": ["No. Clause 4 says yes only to affiliates."],
+    },
+    Reference("net 30", question="What are the payment terms?"): {
+        "right": ["Payment terms are Net 30.", "Net-30"],
+        "wrong": ["Net 300", "Net 60, not net 30"],
+    },
+    Reference("Acme Corp.", question="Who is the supplier?"): {
+        "right": [
+            "The supplier is Acme Corp.",
+            "Acme Corp, a Delaware corporation, located in Dover.",
+            "The buyer is Zenith Ltd and the supplier is Acme Corp.",
+        ],
+        "wrong": ["The supplier is Zenith Ltd and the buyer is Acme Corp."],
+    },
+    Reference("3", question="How many renewal terms are allowed?"): {
+        "right": [
+            "Up to three renewal terms of one year each.",
+            "Three (3) successive 12-month terms.",
+            "3 renewal terms of 2 years.",
+        ],
+        "wrong": ["Two renewal terms of 3 years each.", "Unlimited; each lasts 3 years."],
+    },
+    Reference("Priya Nair", decoys=("Paul Nair",), question="Who approved invoice INV-2207?"): {
+        "right": [
+            "Invoice INV-2207 was approved by Priya Nair on 4 May.",
+            "It was submitted by Jon Berg and approved by Priya Nair.",
+            "**Approver:** Priya Nair\n**Department:** Finance",
+            "Priya Nair (Head of Finance) approved it. Paul Nair approved INV-2270.",
+            "Paul Nair approved INV-2270, whereas INV-2207 was approved by Priya Nair.",
+            "Great question! The approver was Priya Nair.",
+            "- Invoice: INV-2207\n- Status: Approved\n- Approver: Priya Nair",
+        ],
+        "wrong": [
+            "It was submitted by Priya Nair and approved by Jon Berg.",
+            "Priya Nair approved INV-2270. INV-2207 was approved by Paul Nair.",
+            "Jon Berg approved it, after Priya Nair declined.",
+        ],
+    },
+    Reference("PostgreSQL", question="Which database does the billing service use?"): {
+        "right": [
+            "The billing service uses PostgreSQL 15.",
+            "PostgreSQL, with Redis as a cache.",
+            "It uses PostgreSQL and stores files in S3.",
+            "postgresql",
+        ],
+        "wrong": [
+            "It uses MySQL, having migrated from PostgreSQL.",
+            "MySQL or PostgreSQL",
+            "It doesn't use PostgreSQL; it uses MySQL.",
+            "It no longer uses PostgreSQL.",
+        ],
+    },
+    Reference("4.5%", question="What is the late payment interest rate?"): {
+        "right": [
+            "Late payments accrue interest at 4.5% per annum.",
+            "4.5 per cent above base rate, from day 31.",
+            "The rate is 4.50%.",
+            "Interest is 4.5% on amounts more than 30 days overdue.",
+            "four and a half percent",
+            "If an invoice is not paid, interest of 4.5% applies.",
+        ],
+        "wrong": ["4.5 days", "Between 4% and 4.5%."],
+    },
+    Reference("三十天", question="合同的通知期是多久？"): {
+        "right": [
+            "通知期为30天。",
+            "根据第12条，任何一方需提前三十天书面通知。",
+            "原来是60天，现在是30天。",
+            "30日",
+        ],
+        "wrong": ["通知期为三十个工作日。", "通知期是60天，而不是30天。", "三十天或六十天。"],
+    },
+    Reference("settle_invoice", question="Which function writes the ledger entry?"): {
+        "right": [
+            "`settle_invoice()`",
+            "The function `settle_invoice` in `billing/ledger.py` writes it.",
+            "billing.ledger.settle_invoice",
+        ],
+        "wrong": [
+            "`settle_invoice_v2`",
+            "`_settle_invoice`",
+            "`post_entry` writes it; `settle_invoice` only calls that.",
+            "settle_invoice, post_entry",
+        ],
+    },
+    Reference("ops@example.com", question="Where must notices be sent?"): {
+        "right": ["Notices go to ops@example.com.", "<ops@example.com>"],
+        "wrong": ["devops@example.com", "ops@example.com.au", "it.ops@example.com"],
+    },
+    Reference("no", question="Is there a liability cap?"): {
+        "right": ["No, there is no cap.", "Answer: No", "No\n\nLiability is unlimited."],
+        "wrong": ["Yes, it is capped at $1m; no exceptions.", "The contract does not say."],
+    },
+}
+
+
+@pytest.mark.parametrize("reference", REPLIES, ids=lambda reference: reference.answer)
+def test_right_replies_pass_and_wrong_ones_fail(reference):
+    rule, replies = parse_rule("match"), REPLIES[reference]
+    every = [text for texts in replies.values() for text in texts]
+    assert [text for text in every if grade(rule, Reply(text), reference)] == replies["right"]
