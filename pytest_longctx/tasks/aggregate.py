@@ -1,5 +1,6 @@
 """The `aggregate` kind: sum, count or list the scattered records that meet three conditions."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import cycle
@@ -11,12 +12,14 @@ from pytest_longctx.core.chat import Reply
 from pytest_longctx.core.digest import Dice
 from pytest_longctx.core.score import Outcome, Reference, Score
 from pytest_longctx.scoring.number import Number
+from pytest_longctx.scoring.text import tidy
 from pytest_longctx.scoring.values import same_value
 from pytest_longctx.suite.item import Draw, Probe
 from pytest_longctx.tasks.compose import PaddedItem
 from pytest_longctx.tasks.composite.item import CompositeItem, Knob
 from pytest_longctx.tasks.composite.labels import families
 from pytest_longctx.tasks.composite.listing import Listing
+from pytest_longctx.tasks.composite.reading import marked_parts
 from pytest_longctx.tasks.composite.scatter import ending, listing_probe, scattered_probe
 
 _PARTS = ("bearings", "brackets", "fuses", "gaskets", "hinges", "rivets", "valves", "washers")
@@ -40,6 +43,9 @@ class Total(Number):
     one_over: tuple[str, ...]
 
     def score(self, reply: Reply, reference: Reference) -> Score:
+        if not marked_parts(text := tidy(reply.text)):
+            # The figures added up on the way are no rivals to a stated total.
+            reply = replace(reply, text=re.sub(r"(?i)\b(?:total|sum)(?: is|:)", "\nAnswer:", text))
         score = super().score(reply, reference)
         for totals, outcome, slip in (
             (self.one_under, Outcome.WRONG, "one matching order were left out"),

@@ -1,5 +1,6 @@
 """The `graph_walk` kind: in an edge list, a node's parents or the nodes at a distance from it."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, ClassVar, Literal, NamedTuple
 
@@ -7,10 +8,10 @@ from pydantic import Field
 
 from pytest_longctx.core.digest import Dice
 from pytest_longctx.core.units import plural
-from pytest_longctx.haystack.corpus import generated
+from pytest_longctx.haystack.corpus import Corpus, generated
 from pytest_longctx.suite.item import Draw, Probe
 from pytest_longctx.tasks.composite.item import CompositeItem, Knob, Setting
-from pytest_longctx.tasks.composite.labels import LABEL_COUNT, families, label, number_of
+from pytest_longctx.tasks.composite.labels import LABEL, LABEL_COUNT, families, label, number_of
 from pytest_longctx.tasks.composite.listing import Listing
 from pytest_longctx.tasks.composite.scatter import ending, listing_probe
 
@@ -59,9 +60,10 @@ class GraphWalk(CompositeItem):
         own = map(label, dice.sample(range(_PADDING_NODES, LABEL_COUNT), 2 * hops * width + 2))
         start, twin = _twins(dice)
         inner = (name for name in own if name not in (start, twin))
-        # Low numbers come first in the padding, so these are nodes that this prompt has.
-        reach = 300 + (draw.cell.length or 0) // 32
-        outer = map(label, dice.sample(range(reach), 4 * width))
+        corpus = _padding(draw)
+        # The same dice start the padding at the same line, so these nodes have more edges.
+        opening = "".join(corpus.take(dice, 300 * width).texts)
+        outer = iter(dice.sample(list(dict.fromkeys(re.findall(LABEL, opening))), 4 * width))
         walk, rival = (_walk(each, hops, width, inner, outer, dice) for each in (start, twin))
 
         def lines(*layers: list[Edge]) -> list[str]:
@@ -77,7 +79,7 @@ class GraphWalk(CompositeItem):
             self,
             draw,
             passages=dice.shuffled(lines(*planted)),
-            corpus=generated("graph_walk", _padding, draw.tokenizer),
+            corpus=corpus,
             instruction=_INSTRUCTION,
             question=f"{question} {ending('all of those nodes, with commas between')}",
             sources=dict(zip(answer, lines(last), strict=True)),
@@ -111,7 +113,17 @@ def _twins(dice: Dice) -> list[str]:
             return twins
 
 
-def _padding(index: int) -> str:
+def _padding(draw: Draw) -> Corpus:
+    """Lines are counted faster in groups, which only a long prompt has the leeway for."""
+    size = 1 if (draw.cell.length or 0) < 120_000 else 14
+
+    def group(index: int) -> str:
+        return "".join(map(_padding_line, range(index * size, (index + 1) * size)))
+
+    return generated(f"graph_walk in {size}s", group, draw.tokenizer)
+
+
+def _padding_line(index: int) -> str:
     """Edges between nodes of nearby numbers, shuffled a little, none twice and none a loop."""
     edge = index - index % 64 + index * 37 % 64
     noise = edge * 2_654_435_761 >> 16

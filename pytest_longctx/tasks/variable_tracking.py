@@ -39,12 +39,13 @@ class VariableTracking(CompositeItem, PaddedItem):
             ]
             for chain, start in zip(chains, starts, strict=True)
         ]
-        turns = dice.shuffled([iter(script) for script in scripts] * len(hops))
+        # Shuffled afresh at each hop, or the chain that starts first would tend to stay first.
+        passages = [line for hop in zip(*scripts, strict=True) for line in dice.shuffled(hop)]
         question = f"Which variables end up with the value {starts[0]}?"
         return listing_probe(
             self,
             draw,
-            passages=[next(script) for script in turns],
+            passages=passages,
             instruction="Read the text and follow the assignments in it, then answer the question.",
             question=f"{question} {ending('all of their names, with commas between')}",
             sources=dict(zip(chains[0], scripts[0], strict=True)),

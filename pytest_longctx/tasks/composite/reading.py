@@ -13,6 +13,7 @@ _RULING_OUT = (
 )
 _SOURCE = r"(?i)\b(?:via|from|through)\b|->|→|="
 _BRACKETS = r" ?\([^()\n]{0,200}+\)"
+_ABOUT_THE_ANSWER = r"(?i)\b(?:if|whether|hope) (?:the|my) answer"
 _NONE = r"(?i)\W{0,3}(?:none|nothing)\b"
 
 
@@ -23,6 +24,7 @@ def own_words(reply: str, question: str) -> str:
 
 def marked_parts(text: str) -> list[str]:
     """What follows each `Answer:`, the last one first."""
+    text = re.sub(_ABOUT_THE_ANSWER, "", text)
     parts = re.split(ANSWER_MARK, text, flags=re.IGNORECASE | re.MULTILINE)[1:]
     return [part.lstrip(": \n") for part in reversed(parts)]
 

@@ -1,6 +1,7 @@
 """The `turn_recall` kind: in a long chat of similar requests, repeat the reply to the nth."""
 
 from collections.abc import Mapping, Sequence
+from itertools import islice
 from typing import Annotated, ClassVar
 
 from pydantic import Field
@@ -96,10 +97,11 @@ def _other_requests(draw: Draw, repeated: str, room: int) -> list[Turn]:
         ]
         for subject in writing.SUBJECTS
     }
-    units = generated("turn_recall", writing.padding_piece, tokenizer).take(dice, room)
+    blocks = generated("turn_recall", writing.padding_piece, tokenizer).blocks(0)
+    pieces = enumerate(each for b in blocks for each in zip(b.units, b.counts, strict=True))
     turns = []
-    for piece, count in zip(units.texts, units.counts, strict=True):
-        request = dice.pick(requests[writing.subject_of(piece)])
+    for number, (piece, count) in islice(pieces, dice.below(256), None):
+        request = dice.pick(requests[writing.padding_subject(number)])
         tokens = tokenizer.count(request) + count
         if (room := room - tokens) < 0:
             break

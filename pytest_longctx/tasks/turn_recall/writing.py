@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import zlib
 from functools import cache
 
 FORMS = ("poem", "riddle", "lullaby", "fable", "song", "daydream", "legend", "chant")
@@ -67,11 +68,11 @@ def piece(subject: str, seed: object) -> str:
 
 
 def padding_piece(number: int) -> str:
-    return piece(SUBJECTS[hashlib.sha256(b"%d" % number).digest()[0] % len(SUBJECTS)], number)
+    return piece(padding_subject(number), number)
 
 
-def subject_of(text: str) -> str:
-    return next(word for word in text.lower().split() if word in SUBJECTS)
+def padding_subject(number: int) -> str:
+    return SUBJECTS[zlib.crc32(b"%d" % number) % len(SUBJECTS)]
 
 
 @cache
