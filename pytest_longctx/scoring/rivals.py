@@ -162,7 +162,8 @@ def _upstaging(text: str, pattern: str, right: Sequence[Span], question: str) ->
     """Names in a clause that takes up the question more than any clause with the answer does."""
     folded, topic = text.lower(), Topic(question)
     own = [" ".join(clause(folded, *span)) for span in right[:20]]
-    if not own or any(word_count(each) <= 1 or re.match(DIRECT, each) for each in own):
+    direct = any(re.fullmatch(f"{DIRECT} ", clause(folded, *span)[0]) for span in right[:20])
+    if not own or direct or min(map(word_count, own)) <= 1:
         return
     best = max(map(topic.coverage, own))
     for found in re.finditer(pattern, text[: right[0][1] + NEAR]):
