@@ -1,45 +1,33 @@
 """Passages planted in padding, at exact depths and an exact length."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import count
 
 from pytest_longctx.core.digest import Dice
 from pytest_longctx.core.errors import LongctxError
 from pytest_longctx.core.tokenizer import Tokenizer
-from pytest_longctx.haystack.boundaries import best_cut, ends_well
 from pytest_longctx.haystack.corpus import Corpus, Library, spare_prose
 from pytest_longctx.haystack.draft import Draft
+from pytest_longctx.haystack.layout import BareLayout, Haystack, Layout, Plant, UnitLayout
 from pytest_longctx.haystack.ruler import ruler
 from pytest_longctx.haystack.stretch import Stretch
 
+__all__ = [
+    "TOPPED_UP",
+    "Haystack",
+    "NoRoom",
+    "Plant",
+    "assemble",
+    "elastic",
+    "top_up",
+    "unpadded",
+    "whole_files",
+]
+
+TOPPED_UP = "The haystack files are too short, so built-in prose makes up the rest."
+
 _SLACK = 3
-"""One character can take this many tokens more than one."""
-_DRIFT = 0.004
-"""How far a plant moves to reach a boundary: under half a point, with room for seams."""
-_HALF_SENTENCE = 18
-"""In tokens. A short haystack gives up some accuracy of depth to keep its sentences whole."""
-
-
-@dataclass(frozen=True, slots=True)
-class Plant:
-    """A passage that goes in whole. One of several lines is set apart by blank lines."""
-
-    text: str
-    depth: float
-    anchored: bool = False
-    """Where plants crowd each other, the first and those that are anchored keep their depths."""
-
-
-@dataclass(frozen=True, slots=True)
-class Haystack:
-    text: str
-    tokens: int
-    depths: tuple[float, ...] = ()
-    """Where each plant really starts, as a share of the tokens, in the order given."""
-    offsets: tuple[int, ...] = ()
-    """The same in characters."""
-    notes: tuple[str, ...] = ()
+"""Enough to end between words. Where one character is several tokens, a few more may be lost."""
 
 
 class NoRoom(LongctxError):
@@ -65,7 +53,7 @@ def assemble(
     whatever their own size.
     """
     stretch = corpus.stretch(dice, max(tokens, reach))
-    layout = (_UnitLayout if corpus.whole else _Layout)(stretch, plants)
+    layout = (UnitLayout if corpus.whole else Layout)(stretch, plants)
     room = tokens - sum(layout.sizes)
     end = layout.end(room, slack)
     layout.place(end)
@@ -79,16 +67,16 @@ def assemble(
             return bare
         if spare >= 0 and (spare <= slack or corpus.whole or attempt > 3):
             break
-        end = layout.end(stretch.tokens_before(end) + spare, slack)
+        # Aim more closely each time, or the same two boundaries could take turns for ever.
+        end = layout.end(stretch.tokens_before(end) + spare, max(slack // (attempt + 2), 1))
     if corpus.whole:
         top_up(draft, corpus.language, tokens, dice, slack)
     short = stretch.own_size is not None and end > stretch.own_size
-    notes = ("The haystack files are too short, so built-in prose makes up the rest.",) * short
-    return layout.haystack(draft, notes)
+    return layout.haystack(draft, (TOPPED_UP,) if short else ())
 
 
 def elastic(corpus: Corpus, tokens: int, dice: Dice) -> str:
-    """Filler of so many tokens, or up to three fewer."""
+    """Filler of so many tokens, or a few fewer."""
     return assemble(corpus, (), tokens, dice).text if tokens > 0 else ""
 
 
@@ -111,119 +99,13 @@ def top_up(draft: Draft, language: str, tokens: int, dice: Dice, slack: int = _S
 
 def unpadded(plants: Sequence[Plant], tokenizer: Tokenizer) -> Haystack:
     """The plants alone, in order of depth."""
-    layout = _BareLayout(Stretch(ruler(tokenizer)), plants)
+    layout = BareLayout(Stretch(ruler(tokenizer)), plants)
     return layout.haystack(layout.write(0))
 
 
 def whole_files(library: Library, plants: Sequence[Plant]) -> Haystack:
     """All of the user's files, with the plants at their depths."""
-    layout = _Layout(library.everything(), plants)
+    layout = Layout(library.everything(), plants)
     end = layout.stretch.size - len("\n\n")
     layout.place(end)
     return layout.haystack(layout.write(end))
-
-
-class _Layout:
-    """Where in a stretch of running text each plant goes."""
-
-    def __init__(self, stretch: Stretch, plants: Sequence[Plant]) -> None:
-        self.stretch = stretch
-        self.plants = plants
-        self.sizes = [stretch.ruler.count(plant.text) for plant in plants]
-        self._order = sorted(range(len(plants)), key=lambda index: plants[index].depth)
-        self._cuts = [0] * len(plants)
-        self._starts = [(0, 0)] * len(plants)
-
-    def end(self, room: int, slack: int) -> int:
-        """Where the padding stops if it may have `room` tokens."""
-        return best_cut(self.stretch, room, room - slack, room)
-
-    def place(self, end: int) -> None:
-        padding = self.stretch.tokens_before(end)
-        total = padding + sum(self.sizes)
-        drift = max(int(total * _DRIFT), _HALF_SENTENCE)
-        planted = 0
-        for index in self._order:
-            target = round(self.plants[index].depth * total) - planted
-            last = target >= padding
-            self._cuts[index] = self.stretch.size if last else self._cut(target, drift)
-            planted += self.sizes[index]
-        limit = self.stretch.size
-        for index in reversed(self._order):
-            if index == 0 or self.plants[index].anchored:
-                limit = self._cuts[index]
-            self._cuts[index] = min(self._cuts[index], limit)
-
-    def write(self, end: int) -> Draft:
-        draft = Draft(self.stretch.ruler)
-        position = 0
-        for index in self._order:
-            cut = min(max(self._cuts[index], position), end)
-            self._pad(draft, position, cut, end)
-            text = self.plants[index].text
-            before, after = self._gaps(draft, text, cut)
-            draft.add(before)
-            self._starts[index] = draft.tokens, draft.size
-            draft.add(text, self.sizes[index])
-            if cut < end:
-                draft.add(after)
-            position = cut
-        self._pad(draft, position, end, end)
-        return draft
-
-    def haystack(self, draft: Draft, notes: tuple[str, ...] = ()) -> Haystack:
-        depths = tuple(tokens / max(draft.tokens, 1) for tokens, _ in self._starts)
-        offsets = tuple(offset for _, offset in self._starts)
-        return Haystack(draft.text, draft.tokens, depths, offsets, notes)
-
-    def _cut(self, target: int, drift: int) -> int:
-        return best_cut(self.stretch, target, target - drift, target + drift)
-
-    def _pad(self, draft: Draft, start: int, stop: int, end: int) -> None:
-        if start < stop:
-            for piece in self.stretch.pieces(start, stop):
-                draft.add(*piece)
-            if stop == end and not self._ends_well(end):
-                draft.add("...")
-
-    def _ends_well(self, end: int) -> bool:
-        return ends_well(self.stretch, end)
-
-    def _gaps(self, draft: Draft, text: str, cut: int) -> tuple[str, str]:
-        """The white space around a plant: what the padding has there, so that it blends in."""
-        following = self.stretch.text(cut, cut + 2)
-        if "\n" in text or cut == 0 or following == "\n\n":
-            gap = "\n\n"
-        elif following.startswith("\n"):
-            gap = "\n"
-        else:
-            gap = "" if draft.tail.endswith("。") and text.endswith("。") else " "
-        before = _missing(gap, draft.tail) if draft.size else ""
-        return before, "" if following.startswith(gap) else _missing(gap, text)
-
-
-class _UnitLayout(_Layout):
-    """Plants between whole units, on lines of their own."""
-
-    def end(self, room: int, slack: int) -> int:
-        return self.stretch.unit_at(room)[0]
-
-    def _cut(self, target: int, drift: int) -> int:
-        edges = self.stretch.unit_at(target)
-        return min(edges, key=lambda edge: abs(self.stretch.tokens_before(edge) - target))
-
-    def _ends_well(self, end: int) -> bool:
-        return True
-
-    def _gaps(self, draft: Draft, text: str, cut: int) -> tuple[str, str]:
-        return _missing("\n", draft.tail) if draft.size else "", _missing("\n", text)
-
-
-class _BareLayout(_Layout):
-    def _gaps(self, draft: Draft, text: str, cut: int) -> tuple[str, str]:
-        return _missing("\n\n", draft.tail) if draft.size else "", ""
-
-
-def _missing(gap: str, text: str) -> str:
-    """The part of a gap that the text does not already end with."""
-    return "" if text.endswith(gap) else gap[1:] if text.endswith(gap[:1]) else gap

@@ -87,56 +87,44 @@ class Library(Corpus):
         super().__init__(self._sections.units, ruler, language, whole=False)
 
     def stretch(self, dice: Dice, tokens: int) -> Stretch:
-        starts = self._sections.starts
-        file = dice.fork("start").below(len(starts))
-        while True:
-            stretch = Stretch(self.ruler)
-            if stretch.extend(self.blocks(starts[file]), tokens):
-                return stretch
-            if file == 0:
-                break
-            file = max(2 * file - len(starts), 0)  # twice as far from the end
-        stretch.own_size = stretch.size
-        filler = prose(self.language, self.ruler)
-        stretch.extend(filler.blocks(dice.fork("prose").below(_STARTING_BLOCKS)), tokens)
+        files = len(self._sections.starts)
+        first = dice.fork("start").below(files)
+        while (stretch := self._read(first, tokens)).tokens <= tokens and first:
+            first = max(2 * first - files, 0)  # twice as far from the end
+        if stretch.tokens <= tokens:
+            stretch.own_size = stretch.size
+            filler = prose(self.language, self.ruler)
+            stretch.extend(filler.blocks(dice.fork("prose").below(_STARTING_BLOCKS)), tokens)
         return stretch
 
     def everything(self) -> Stretch:
-        stretch = Stretch(self.ruler)
-        stretch.extend(self.blocks(0), None)
-        return stretch
+        return self._read(0, None)
 
     def blocks(self, first: int) -> Iterator[Block]:
         return map(self._block, range(first, len(self._sections)))
 
+    def _read(self, file: int, tokens: int | None) -> Stretch:
+        stretch = Stretch(self.ruler)
+        stretch.extend(self.blocks(self._sections.starts[file]), tokens)
+        stretch.adds_up = not any(block.has_run for block in stretch.blocks)
+        return stretch
 
-@lru_cache(8)
+
 def prose(language: str, tokenizer: Tokenizer) -> Corpus:
     """Built-in prose. A unit is a paragraph with the blank line that follows it."""
-    write = paragraphs(language)
-    return Corpus(lambda index: write(_span(index)), ruler(tokenizer), language, whole=False)
+    return _prose(language, ruler(tokenizer), spare=False)
 
 
-@lru_cache(8)
 def spare_prose(language: str, tokenizer: Tokenizer) -> Corpus:
     """More prose, which shares no sentence with the first and so can stand beside it."""
-    write = paragraphs(language)
-    return Corpus(lambda index: write(_span(~index)), ruler(tokenizer), language, whole=False)
+    return _prose(language, ruler(tokenizer), spare=True)
 
 
 def from_documents(
     documents: Sequence[Document], tokenizer: Tokenizer, language: str = "en"
 ) -> Corpus:
     """The user's files, topped up with prose where they are too short."""
-    return _library(tuple(documents), tokenizer, language)
-
-
-@lru_cache(8)
-def _library(documents: tuple[Document, ...], tokenizer: Tokenizer, language: str) -> Corpus:
-    return Library(documents, ruler(tokenizer), language)
-
-
-_pools: dict[tuple[str, Tokenizer, str], Corpus] = {}
+    return _library(tuple(documents), ruler(tokenizer), language)
 
 
 def generated(
@@ -151,7 +139,17 @@ def generated(
         return [make_unit(number) for number in _span(index)]
 
     pool = Corpus(make_block, ruler(tokenizer), language, whole=True)
-    return _pools.setdefault((name, tokenizer, language), pool)
+    return _pools.setdefault((name, pool.ruler, language), pool)
+
+
+_pools: dict[tuple[str, Ruler, str], Corpus] = {}
+_library = lru_cache(8)(Library)
+
+
+@lru_cache(16)
+def _prose(language: str, ruler: Ruler, spare: bool) -> Corpus:
+    write = paragraphs(language)
+    return Corpus(lambda n: write(_span(-1 - n if spare else n)), ruler, language, whole=False)
 
 
 def _span(block: int) -> range:

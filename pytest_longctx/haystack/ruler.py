@@ -9,16 +9,20 @@ from collections.abc import Callable, Sequence
 from functools import cache, cached_property, lru_cache
 from itertools import pairwise
 from pathlib import Path
+from typing import TypeVar
 
 from pytest_longctx.core.cache import cache_dir
 from pytest_longctx.core.errors import LongctxError
 from pytest_longctx.core.tokenizer import Tokenizer
 from pytest_longctx.haystack.store import Store
 
+T = TypeVar("T")
 Count = Callable[[str], int]
 
-EDGE = 48
-"""How many characters on each side of a seam can bear on it."""
+_NEAR = 48
+"""How many characters on each side of a seam can bear on it, in ordinary text."""
+EDGE = 768
+"""The same beside a run, such as deep indentation or a line of dashes."""
 BATCH = 64
 """The most units that `Ruler.measure` takes at once."""
 
@@ -31,12 +35,10 @@ class Ruler:
     ) -> None:
         """`identify` tells vocabularies apart where the name alone may not."""
         self.name = name
-        self._load = load
+        self._encoder = once(load)
         self._identify = identify
-        self._loaded: Count | LongctxError | None = None
-        self._lock = threading.Lock()
         self._count_short = lru_cache(1024)(self._count)
-        self._seam = lru_cache(1024)(self._recall_seam)
+        self._near_seam = lru_cache(1024)(self._ordinary_seam)
 
     def __repr__(self) -> str:
         return f"<tokenizer {self.name}>"
@@ -47,14 +49,17 @@ class Ruler:
 
     def seam(self, before: str, after: str) -> int:
         """What joining two texts adds to the sum of their counts."""
-        return self._seam(before[-EDGE:], after[:EDGE]) if before and after else 0
+        if not (before and after):
+            return 0
+        seam = self._near_seam(before[-_NEAR:], after[:_NEAR])
+        return self._seam(*_edges(before, after)) if seam is None else seam
 
     def measure(self, units: Sequence[str]) -> tuple[Sequence[int], Sequence[int]]:
         """Each unit's count, and its seam with the one before."""
 
         def compute() -> list[int]:
             count = cache(self._encoder())
-            seams = [_seam(count, a[-EDGE:], b[:EDGE]) for a, b in pairwise(["", *units])]
+            seams = [_seam(count, *_edges(a, b)) for a, b in pairwise(["", *units])]
             return [*map(count, units), *seams]
 
         key = f"{self._key}{list(map(len, units))}{''.join(units)}"
@@ -64,36 +69,59 @@ class Ruler:
     def _count(self, text: str) -> int:
         return self._stores[0].recall(f"{self._key}:{text}", lambda: [self._encoder()(text)])[0]
 
-    def _recall_seam(self, before: str, after: str) -> int:
+    def _ordinary_seam(self, before: str, after: str) -> int | None:
+        return None if is_run(before) or is_run(after) else self._seam(before, after)
+
+    def _seam(self, before: str, after: str) -> int:
         key = f"{self._key}{len(before)}:{before}{after}"
         return self._stores[0].recall(key, lambda: [_seam(self._encoder(), before, after)])[0]
 
     @cached_property
     def _key(self) -> str:
-        return f"{self.name}\0{self._identify()}\0{EDGE}\0"
+        return f"{self.name}\0{self._identify()}\0{_NEAR}\0{EDGE}\0"
 
     @cached_property
     def _stores(self) -> tuple[Store, Store]:
         return _open_stores(cache_dir())
 
-    def _encoder(self) -> Count:
-        with self._lock:
-            if self._loaded is None:
+
+def once(make: Callable[[], T]) -> Callable[[], T]:
+    """Make a thing on first use. A failure is kept, or every cell would wait for it again."""
+    lock = threading.Lock()
+    made: list[T | LongctxError] = []
+
+    def get() -> T:
+        with lock:
+            if not made:
                 try:
-                    self._loaded = self._load()
+                    made.append(make())
                 except LongctxError as error:
-                    # Or every cell would wait for the same download to time out.
-                    self._loaded = error
-        if isinstance(self._loaded, LongctxError):
-            raise LongctxError(*self._loaded.args)
-        return self._loaded
+                    made.append(error)
+        if isinstance(thing := made[0], LongctxError):
+            raise LongctxError(*thing.args)
+        return thing
+
+    return get
+
+
+_wrapped: dict[str, Ruler] = {}
 
 
 def ruler(tokenizer: Tokenizer) -> Ruler:
     """The tokenizer itself, or for one of a user's own making a ruler around it."""
     if isinstance(tokenizer, Ruler):
         return tokenizer
-    return Ruler(tokenizer.name, lambda: tokenizer.count)
+    return _wrapped.setdefault(tokenizer.name, Ruler(tokenizer.name, lambda: tokenizer.count))
+
+
+def is_run(text: str) -> bool:
+    """Whether a text is so uniform that where its tokens end depends on where it began."""
+    return len(text) >= _NEAR and (len(set(text)) <= 4 or text.strip().isdigit())
+
+
+def _edges(before: str, after: str) -> tuple[str, str]:
+    reach = EDGE if is_run(before[-_NEAR:]) or is_run(after[:_NEAR]) else _NEAR
+    return before[-reach:], after[:reach]
 
 
 def _seam(count: Count, before: str, after: str) -> int:

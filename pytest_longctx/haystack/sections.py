@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from pytest_longctx.haystack.ruler import BATCH
+from pytest_longctx.haystack.ruler import BATCH, EDGE
 from pytest_longctx.suite.files import Document
 
-_UNIT = 768
-"""Characters at most, and at least half as many. Runs of digits or of one sign are encoded in
-groups, and a cut at a multiple of their sizes leaves the groups as they are."""
-_SECTION = _UNIT // 2 * (BATCH - 2)
+_UNIT = EDGE
+"""Characters at most, and at least half as many."""
+_SECTION = _UNIT // 2 * (BATCH - 12)
+"""Leaves units to spare for the longest file name."""
 
 
 class Sections:
@@ -31,13 +31,13 @@ class Sections:
         document, start, end = self._spans[index]
         text = document.text[start:end]
         if start == 0:
-            text = heading(document.name) + text
+            text = _heading(document.name) + text
         if end == len(document.text):
             text = text.rstrip() + "\n\n"
         return [text[a:b] for a, b in pairwise(_cuts(text, _UNIT))]
 
 
-def heading(name: str) -> str:
+def _heading(name: str) -> str:
     """The line that a file stands under."""
     return f"==> {name} <==\n"
 

@@ -2,10 +2,11 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import accumulate
 from operator import add
 
-from pytest_longctx.haystack.ruler import EDGE, Ruler
+from pytest_longctx.haystack.ruler import EDGE, Ruler, is_run
 
 
 class Block:
@@ -19,6 +20,11 @@ class Block:
         self.offsets = list(accumulate(map(len, units), initial=0))
         self.totals = list(accumulate(map(add, counts, seams), initial=0))
         self.tokens = self.totals[-1]
+
+    @cached_property
+    def has_run(self) -> bool:
+        """Whether it holds a run too long for any seam to see both ends of."""
+        return any(len(unit) > EDGE // 2 and is_run(unit[-EDGE // 2 :]) for unit in self.units)
 
     def since(self, unit: int) -> "Block":
         return Block(self.units[unit:], self.counts[unit:], (0, *self.seams[unit + 1 :]))
@@ -43,14 +49,14 @@ class Stretch:
         self.tokens = 0
         self.own_size: int | None = None
         """Where the user's files ran out, if they did."""
+        self.adds_up = True
+        """False where sums of counts may be a little out, so that only a recount will do."""
         self._offsets: list[int] = []
         self._totals: list[int] = []
 
-    def extend(self, blocks: Iterator[Block], tokens: int | None) -> bool:
-        """Add blocks until there are more than so many tokens, and say whether there are."""
-        while tokens is None or self.tokens <= tokens:
-            if (block := next(blocks, None)) is None:
-                return False
+    def extend(self, blocks: Iterator[Block], tokens: int | None) -> None:
+        """Add blocks until there are more than so many tokens, or no more blocks."""
+        while (tokens is None or self.tokens <= tokens) and (block := next(blocks, None)):
             if self.blocks:
                 self.tokens += self.ruler.seam(self.blocks[-1].text, block.text)
             self.blocks.append(block)
@@ -58,7 +64,6 @@ class Stretch:
             self._totals.append(self.tokens)
             self.size += len(block.text)
             self.tokens += block.tokens
-        return True
 
     def tokens_before(self, position: int) -> int:
         if position == 0:

@@ -7,7 +7,7 @@ from pathlib import Path
 from pytest_longctx.core.digest import digest
 from pytest_longctx.core.errors import LongctxError, suggest
 from pytest_longctx.haystack import vocabularies
-from pytest_longctx.haystack.ruler import Count, Ruler
+from pytest_longctx.haystack.ruler import Count, Ruler, once
 
 # Thai to Myanmar, Khmer, and the scripts of China, Japan and Korea: no spaces to go by.
 _UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u2e80-\ud7af\uf900-\ufaff\U00020000-\U0003ffff"
@@ -55,7 +55,7 @@ def _words() -> Count:
 @cache
 def _from_hub(repo: str) -> Ruler:
     name = f"hf:{repo}"
-    definition = cache(partial(vocabularies.hub_definition, repo))
+    definition = once(partial(vocabularies.hub_definition, repo))
     return Ruler(
         name,
         lambda: vocabularies.huggingface_count(name, definition()),

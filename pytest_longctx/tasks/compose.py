@@ -167,6 +167,7 @@ def finish_probe(
     """
     if draw.cell.length is not None and tokens > draw.cell.length:
         raise too_short(item, draw, tokens)
+    depths = tuple(round(depth, 5) for depth in depths)
     if decoy is None and reference.decoys:
         decoy = reference.decoys[0]
     rehearsal = Rehearsal(
@@ -190,7 +191,7 @@ def finish_probe(
         request=request,
         reference=reference if reference.question else replace(reference, question=question),
         rule=rule,
-        depths=tuple(round(depth, 5) for depth in depths),
+        depths=depths,
         needles=tuple(needles),
         excerpt=_excerpt(messages, needles[0]) if needles else "",
         notes=tuple(notes),

@@ -1,6 +1,6 @@
 """Chinese sentence patterns: a gazetteer of places that do not exist."""
 
-# ruff: noqa: E501
+# ruff: noqa: SIM905
 
 SPACE = ""
 
@@ -46,7 +46,7 @@ THEMES = """\
 旧渡口离石桥有{number}步远，{month}里还有人从那儿过河。
 从前货船把{place}的{goods}运出去，再把{goods}带回来。
 浅滩上常年住着{number}只{bird}，见了人也不躲。
-每次{weather}过后，{role}都要去{side}看一看水闸。
+每次{weather}过后，{role}都要去{side}看一看[水闸|河堤|桥墩]。
 {place}的孩子还不识字，就先学会了[游泳|划船|摸鱼|打水漂|钓虾]。
 {month}清出来的河泥，都被挑进了{place}的菜园。
 
@@ -75,7 +75,7 @@ THEMES = """\
 小路穿过一片{tree}，再登{number}级石阶就平坦了。
 半山的凉亭是{role}在{year}年修的，{side}留着一条石凳。
 一有{weather}，{place}通往山外的路就冷清下来。
-运{goods}的骡队过去常在山顶歇脚，向一位{role}讨[热茶|井水|米汤]喝。
+运{goods}的骡队过去常在山顶歇脚，向一位{role}讨[热茶|井水|米汤|豆浆|凉茶]喝。
 站在高处能数出{number}块梯田，还能看见成群的{bird}。
 回{place}的近路比较陡，途中有一座存放{goods}的旧仓库。
 被{weather}毁坏的路面，每年{month}由{role}领着大家填平。
@@ -83,7 +83,7 @@ THEMES = """\
 {place}的点心铺[天不亮|鸡叫头遍|街上还没有人]就生起了炉火。
 都说{place}的烧饼好吃，是因为炉子里烧的是{tree}的枝条。
 和面的木盆是{role}在{year}年送的，一直摆在灶台{side}。
-{month}过节之前，铺子一天要做{number}个[包子|月饼|米糕]。
+{month}过节之前，铺子一天要做{number}个[包子|月饼|米糕|麻团|酥饼]。
 {weather}的时候生意清淡，{role}便拿{goods}来换早点。
 院子里的碎屑把{place}的{bird}喂得圆滚滚的。
 有个学徒只顾同{role}说话，一连烤糊了{number}块饼。
@@ -94,7 +94,7 @@ THEMES = """\
 每天早上，{role}敲响铜钟，{place}的孩子们就开始念书。
 这些年来，有{number}个学生在门前的{tree}下背过课文。
 到了{month}，年纪大些的孩子跟着{role}去野外画{bird}。
-{year}年添置的[风琴|火炉|挂钟]，如今还在教室{side}。
+{year}年添置的[风琴|火炉|挂钟|书柜|黑板]，如今还在教室{side}。
 算术课总拿{goods}举例，因为{place}的孩子人人都熟悉。
 赶上{weather}不能出门，{role}就来讲{bird}的故事。
 {place}学堂里的那棵{tree}，被孩子们当成了[城楼|大船|将军]。
@@ -103,12 +103,12 @@ THEMES = """\
 {place}的磨坊坐落在山谷{side}，老远就能听见水声。
 自从{year}年翻修以后，{place}的磨坊几乎没有变过样。
 水轮藏在{tree}的阴影里，一个时辰大约转{number}圈。
-{role}每到{month}就来给木轴上油，再去{side}听听有没有杂音。
+{role}每到{month}就来给木轴上油，再去{side}[听听有没有杂音|查看水槽|紧一紧绳索]。
 阁楼上曾经堆过{number}只口袋，里面多半是{goods}。
 在{place}磨坊做窝的{bird}，翅膀上总沾着一层白粉。
 {year}年的{weather}弄坏了{side}的水槽，磨坊停了整整一个月。
 {place}的农户一边排队，一边议论{goods}的价钱。
-屋后池塘里的[水草|淤泥|枯枝]，照例由{role}在{month}清理。
+磨坊{side}池塘里的[水草|淤泥|枯枝]，照例由{role}在{month}清理。
 
 退潮以后，{place}的渔船都[斜靠|停歇|搁浅]在沙滩上。
 行船的人望见{side}那几棵{tree}，就知道{place}快到了。
@@ -123,10 +123,10 @@ THEMES = """\
 每年{month}，{place}都要在[河滩|晒场|戏台前]办一场庙会。
 {place}的庙会始于{year}年，起初只是为了交换{goods}。
 棚子沿着{side}一路搭开，中间挂着{number}盏彩灯。
-{role}负责评比各家的{goods}，神情[十分严肃|颇为得意|有些为难]。
+{role}负责评比各家的{goods}，神情[十分严肃|颇为得意|有些为难|格外专注|不慌不忙]。
 从{place}{side}请来的锣鼓队，一直敲到半夜才散。
 就连{year}年的{weather}，也没能拦住{role}登台唱戏。
-[拔河|赛船|猜谜]的奖品是一担{goods}，上回被{role}赢走了。
+[拔河|赛船|猜谜|下棋|对歌]的奖品是一担{goods}，上回被{role}赢走了。
 最近一次来了{number}位客人，大多是[步行|坐船|赶车|骑驴|翻山]来的。
 第二天清早，{place}又安静下来，只有{bird}在空地上找食。
 
@@ -138,7 +138,7 @@ THEMES = """\
 有一棵空心的{tree}，据说已经活了{number}年。
 林子{side}的炭窑在{year}年熄了火，烧炭的人改行做了{role}。
 在{place}的林子里静坐片刻，就能听到{bird}的叫声。
-野鹿常在{month}闯进{side}的菜地，让{role}十分头疼。
+[野鹿|野兔|山猪]常在{month}闯进{side}的菜地，让{role}十分头疼。
 
 {place}的客栈开在大路{side}，{month}里住客最多。
 {year}年驿道改了线，{place}的客栈从此清静了许多。

@@ -1,6 +1,6 @@
 """English sentence patterns: a gazetteer of places that do not exist."""
 
-# ruff: noqa: E501
+# ruff: noqa: E501, SIM905
 
 SPACE = " "
 
@@ -19,8 +19,8 @@ WORDS = {
     "place": [_HEADS[n % 43] + _TAILS[n * 10 % 37] for n in range(43 * 37)],
     "role": (
         "baker beekeeper blacksmith bookbinder carpenter carter cobbler cooper ferryman gardener "
-        "glazier grocer innkeeper mason midwife miller potter saddler schoolteacher shepherd "
-        "surveyor tailor weaver"
+        "glazier grocer mason midwife miller potter saddler schoolteacher shepherd "
+        "surveyor tailor tanner weaver"
     ).split(),
     "month": (
         "January February March April June July August September October November December"
@@ -61,7 +61,7 @@ In {year} the water rose over the {side} meadow and carried off the {role}'s fen
 The old ford lies {number} paces from the bridge and is [hard|unwise|pleasant] to cross in {month}.
 Barges once took {goods} downstream from {place} and came back loaded with {goods}.
 Anglers on the {side} bank share the shallows with some {number} {bird}.
-After a week of {weather}, the {role} walks out to look at the sluice on the {side} channel.
+After a week of {weather}, the {role} [walks|rides|hurries] out to look at the sluice on the {side} channel.
 Children in {place} learn to [swim|row|skim stones|fish|build dams] there long before they can spell.
 The mud left behind in {month} is spread on the gardens of {place}.
 
@@ -90,7 +90,7 @@ Walkers leaving {place} in {month} are advised to carry [a coat|water|a stick|so
 The path rises {number} feet through a wood of {tree} and then levels out.
 A stone bench, put up by the {role} in {year}, faces the {side} hills.
 In {weather} the chimneys of {place} vanish within a few minutes.
-Wagons of {goods} used to rest at the top, where a {role} sold [soup|ale|hot pies].
+Wagons of {goods} used to rest at the top, where a {role} sold [soup|ale|hot pies|milk|gingerbread].
 From the summit a [patient|careful|sharp-eyed] visitor can count {number} fields and a good many {bird}.
 The way back to {place} is [steeper|muddier|shorter] and passes a ruined store for {goods}.
 Ruts left by the {weather} are filled with gravel every {month} by the {role}.
@@ -109,7 +109,7 @@ The school at {place} was built in {year} from [grey stone|red brick|whatever th
 Lessons in {place} begin when the {role} rings a [cracked|borrowed|small brass] bell.
 Over the years {number} pupils have carved their initials into the {tree} desks.
 In {month} the older class goes out with the {role} to draw {bird}.
-A [globe|stove|piano] bought in {year} still stands against the {side} wall.
+A [globe|stove|piano|clock|bookcase] bought in {year} still stands against the {side} wall.
 Sums are taught with examples about {goods}, which every child in {place} understands.
 When there is {weather}, games move indoors and the {role} tells stories about {bird}.
 The {tree} in the {place} schoolyard serves as [a goalpost|a castle|a ship].
@@ -118,12 +118,12 @@ Former pupils meet each {month}, and {number} of them once came to [sing|dance|p
 The mill at {place} stands where the valley narrows on its {side} side.
 Little has changed in the mill at {place} since the repairs of {year}.
 Its wheel, framed in {tree}, turns about {number} times in an hour.
-A {role} greases the gears each {month} and listens for any new [rattle|knock|squeak].
+A {role} [greases|inspects|cleans|oils] the gears each {month} and listens for any new [rattle|knock|squeak].
 The loft once held {number} sacks, along with a quantity of {goods}.
 Dust settles on everything, including the {bird} that nest under the {place} mill roof.
 Work stopped for a month in {year}, after {weather} damaged the {side} gate.
 Farmers waiting their turn at {place} exchange [news|advice|complaints] about the price of {goods}.
-The pond behind it is cleared of [weed|silt|branches] by the {role}, usually late in {month}.
+The pond on the {side} side is cleared of [weed|silt|branches] by the {role}, usually late in {month}.
 
 The harbour at {place} dries out at low tide, leaving the boats [tilted|stranded|asleep] on the sand.
 Sailors know {place} by a clump of {tree} on the {side} headland.
@@ -138,10 +138,10 @@ A crate of {goods} washed ashore in {year}, and the {role} never found its owner
 Every {month} the people of {place} hold a fair on the [common|green|water meadow].
 The fair at {place} began in {year} as a place to trade {goods}.
 Tents go up along the {side} hedge, and {number} [lanterns|flags|ribbons] are strung between them.
-The {role} judges the {goods} with [great|exaggerated|weary] seriousness.
+The {role} judges the {goods} with [great|exaggerated|weary|admirable|unusual] seriousness.
 A band from the {side} end of {place} plays until the fiddler tires.
 Not even the {weather} of {year} could stop the {role} from dancing.
-The prize for the [sack race|tug of war|ploughing match] is a cup of polished {tree}, held at present by the {role}.
+The prize for the [sack race|tug of war|ploughing match|long jump|best marrow|finest hen|spelling bee|hill race] is a cup of polished {tree}, held at present by the {role}.
 Last time {number} visitors came, most of them [on foot|by cart|by bicycle|across the fields|by boat].
 Next morning only [flattened grass|a lost hat|a smell of smoke] and a few {bird} remain to show that {place} had a holiday.
 
@@ -153,7 +153,7 @@ After {weather} the tracks around {place} smell of [moss|resin|wet bark].
 One hollow {tree} is thought to be {number} years old.
 Charcoal was burned on the {side} edge until {year}, when the last burner became a {role}.
 Anyone who sits still near {place} will soon hear {bird} overhead.
-Deer come down in {month} to the {side} gardens, to the despair of the {role}.
+[Deer|Hares|Badgers] come down in {month} to the {side} gardens, to the despair of the {role}.
 
 A workshop in {place} makes [chairs|barrels|ladders|gates|cart wheels] from local {tree}.
 The {role} of {place} works in a low shed with the door always open.
@@ -170,7 +170,7 @@ A {role} in {place} looks at the sky each morning and writes down what it is doi
 The pages tell of {number} days of {weather}, few of them welcome.
 Low-flying {bird} are taken in {place} as a sign of {weather}.
 The [wettest|coldest|calmest] {month} of all came in {year} and spoiled the {goods}.
-A vane on the {side} barn sticks whenever there is {weather}, so the {role} gives it a push.
+A vane on the {side} barn sticks whenever there is {weather}, so the {role} gives it a [push|knock|drop of oil].
 Neighbours in {place} consult the diary before [cutting hay|washing blankets|fixing a wedding] in {month}.
 Its forecasts have been right {number} times, according to the {role}.
 The earliest notebook smells of {goods} and has a pressed {tree} leaf from {year} inside.

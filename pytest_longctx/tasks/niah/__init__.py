@@ -100,8 +100,9 @@ class Niah(PaddedItem):
     def probe(self, draw: Draw) -> Probe:
         cell, dice = draw.cell, draw.dice.fork("needles")
         shared = self._shares(cell)
-        depths = sorted(self.depths) if shared else [0.5 if cell.depth is None else cell.depth]
-        asked = depths.index(cell.depth) if shared else 0
+        own_depth = 0.5 if cell.depth is None else cell.depth
+        depths = sorted(self.depths) if shared else [own_depth]
+        asked = depths.index(own_depth)
         numbers = Numbers(dice, self.own_padding(draw))
         forms = self._rotated_forms(draw, len(depths))
         facts = [(form, numbers.key(), numbers.value()) for form in forms]

@@ -1,0 +1,89 @@
+"""The cache of counts saves time, and nothing that befalls it changes a result."""
+
+import os
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from pytest_longctx.core.digest import Dice
+from pytest_longctx.haystack.assemble import Plant, assemble
+from pytest_longctx.haystack.corpus import prose
+from pytest_longctx.haystack.ruler import Ruler, _open_stores
+from pytest_longctx.haystack.store import Store
+from tests.support.tokenizers import install_o200k
+
+BUILD = """
+import sys
+from pytest_longctx.haystack.tokenizers import load_tokenizer
+from pytest_longctx.tasks.niah import Niah
+
+item = Niah.model_validate({"id": "x", "kind": "niah", "lengths": ["1k", "32k"]})
+draws = [item.draw(cell, *item.cases(), 0, load_tokenizer("o200k_base")) for cell in item.cells()]
+print(*(item.probe(draw).request.digest() for draw in draws), "tiktoken" in sys.modules)
+"""
+
+
+def build():
+    """A haystack as a new process would make it, and whether that took the vocabulary."""
+    _open_stores.cache_clear()
+    loads = []
+    ruler = Ruler("test spaces", lambda: loads.append(1) or (lambda text: len(text.split())))
+    return assemble(prose("en", ruler), [Plant("A needle.", 0.5)], 9_000, Dice(1)), bool(loads)
+
+
+def truncate(folder):
+    for path in folder.iterdir():
+        os.truncate(path, path.stat().st_size // 2 + 7)
+
+
+def block(folder):
+    shutil.rmtree(folder)
+    folder.write_text("a file where the folder should be")
+
+
+def flip_counts(folder):
+    """Change the numbers in each record and leave its tag as it was."""
+    for path in folder.iterdir():
+        path.write_bytes(path.read_bytes().replace(b"\0" * 3, b"\0\x01\0"))
+
+
+@pytest.mark.parametrize("harm", [shutil.rmtree, flip_counts, truncate, block])
+def test_harm_to_the_cache_changes_no_result(harm, tmp_path, monkeypatch):
+    monkeypatch.setenv("LONGCTX_CACHE_DIR", str(tmp_path / "cache"))
+    haystack, loaded = build()
+    assert loaded
+    assert build() == (haystack, False)
+    _open_stores.cache_clear()
+    harm(tmp_path / "cache")
+    assert build() == (haystack, True)
+    assert build() == (haystack, harm is block)
+
+
+def test_two_cold_processes_agree_and_a_warm_one_never_imports_tiktoken(tmp_path):
+    folders = {"LONGCTX_CACHE_DIR": tmp_path / "c", "TIKTOKEN_CACHE_DIR": install_o200k(tmp_path)}
+
+    def run(hash_seed):
+        environment = {**os.environ, **folders, "PYTHONHASHSEED": str(hash_seed)}
+        output = subprocess.check_output([sys.executable, "-c", BUILD], env=environment, text=True)
+        return output.split()
+
+    with ThreadPoolExecutor() as pool:
+        first, second = pool.map(run, (1, 2))
+    assert first[:-1] == second[:-1]
+    assert "True" in (first[-1], second[-1])
+    assert run(3) == [*first[:-1], "False"]
+
+
+def test_a_crowded_store_stays_small_and_right_among_threads(tmp_path):
+    stores = [Store(tmp_path / "store", width=2, buckets=4) for _ in range(2)]
+
+    def recall(step):
+        number = step * 7 % 50
+        return stores[step % 2].recall(str(number), lambda: [number, -number]) == (number, -number)
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(recall, range(2_000)))
+    assert (tmp_path / "store").stat().st_size <= 4 * 8 * 24
