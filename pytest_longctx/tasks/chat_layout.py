@@ -8,13 +8,14 @@ from itertools import accumulate
 from pytest_longctx.core.chat import Message
 from pytest_longctx.core.digest import Dice
 from pytest_longctx.core.tokenizer import Tokenizer
-from pytest_longctx.haystack.boundaries import best_cut
+from pytest_longctx.haystack.boundaries import best_cut, ends_well
 from pytest_longctx.haystack.corpus import Corpus
 from pytest_longctx.haystack.draft import Draft
 from pytest_longctx.haystack.length import length_of
 
 _SLACK = 10
 """Tokens that a passage gives up to end on a sentence: within the leeway of every length."""
+_SENTENCE = 60
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,19 +69,24 @@ def lengthen(
     openings: Sequence[str], extra: int, corpus: Corpus, dice: Dice
 ) -> tuple[list[Draft], tuple[str, ...]]:
     """Share `extra` tokens of the corpus, or a few fewer, among texts; and notes for the report."""
-    stretch = corpus.stretch(dice, extra + 4 * len(openings))
+    stretch = corpus.stretch(dice, extra + 8 * len(openings))
     drafts: list[Draft] = []
     start = 0
     for opening in openings:
         bare = Draft(corpus.ruler).add(opening)
-        draft, end, share = bare, start, extra // (len(openings) - len(drafts))
-        room = share
+        draft, share = bare, extra // (len(openings) - len(drafts))
+        # What one text leaves goes to the next, so only the last has to come close.
+        room, slack = share, _SLACK if len(drafts) + 1 == len(openings) else _SENTENCE
+        ahead = stretch.text(start, start + 4)
+        end = start = start + len(ahead) - len(ahead.lstrip())
         while room > 0:
             target = stretch.tokens_before(start) + room
-            end = max(best_cut(stretch, target, target - min(_SLACK, room), target), start)
+            end = max(best_cut(stretch, target, target - min(slack, room), target), start)
             draft = Draft(corpus.ruler).add(opening)
             for piece in stretch.pieces(start, end):
                 draft.add(*piece)
+            if end > start and not ends_well(stretch, end):
+                draft.add("...")
             if (over := draft.tokens - bare.tokens - share) <= 0:
                 break
             draft, end, room = bare, start, room - over

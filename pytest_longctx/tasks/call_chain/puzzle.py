@@ -1,0 +1,104 @@
+"""A chain of calls with its files and question, generated or the team's own."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pytest_longctx.core.digest import Dice
+from pytest_longctx.core.errors import LongctxError
+from pytest_longctx.core.tokenizer import Tokenizer
+from pytest_longctx.suite.files import Document
+from pytest_longctx.tasks.call_chain.padding import listing
+from pytest_longctx.tasks.call_chain.scorer import Function
+from pytest_longctx.tasks.call_chain.source import chain
+
+_FORM = "End with one line in the form `Path: first -> second -> ...`"
+
+
+@dataclass(frozen=True, slots=True)
+class File:
+    text: str
+    rival: str = ""
+    """A file of look-alikes, to stand nearby."""
+
+
+@dataclass(frozen=True, slots=True)
+class Puzzle:
+    question: str
+    path: list[str]
+    look_alikes: list[str]
+    wrong_turn: list[str]
+    """A path by way of a look-alike, for simulated models."""
+    function: str
+    """The name whose definition goes at the cell's depth."""
+    definition: File
+    call_site: File | None
+    others: list[File]
+
+
+def generated_puzzle(hops: int, room: int | None, tokenizer: Tokenizer, dice: Dice) -> Puzzle:
+    """A chain that takes at most `room` tokens if it can: by leaving out look-alikes."""
+    steps = chain(hops, dice, lean=False)
+    rivals = [step.rival_file for step in steps]
+
+    def crowded(share: float) -> bool:
+        files = (*(step.file for step in steps), *rivals)
+        return room is not None and sum(map(tokenizer.count, files)) > room * share
+
+    if crowded(0.8):
+        steps = chain(hops, dice, lean=True)
+        rivals = [step.rival_file for step in steps]
+    for index in (*range(hops - 1), hops, hops - 1):
+        if crowded(1):
+            rivals[index] = ""
+    files = [File(step.file, rival) for step, rival in zip(steps, rivals, strict=True)]
+    path = [str(step.name) for step in steps]
+    return Puzzle(
+        question=(
+            f"Which functions of this code base run when `{path[0]}` is called? Give them in the "
+            f"order of the calls, as module.function, and only those that really run. {_FORM}"
+        ),
+        path=path,
+        look_alikes=[str(name) for step in steps for name in step.look_alikes],
+        wrong_turn=[*path[:-1], str(steps[-1].look_alikes[1])],
+        # The last function ends the chain, so the one before is the last that must be read.
+        function=steps[-2].name.function,
+        definition=files[-2],
+        call_site=files[-3],
+        others=[*files[:-3], files[-1]],
+    )
+
+
+def authored_puzzle(
+    code: Sequence[Document], path: Sequence[str], look_alikes: Sequence[str], question: str | None
+) -> Puzzle:
+    for name in path:
+        if not any(places(name, document.text) for document in code):
+            raise LongctxError(f"no file under `code` has `{name}`; add its file, or mend `path`")
+    caller, callee = path[-2:]
+    naming = [document for document in code if places(callee, document.text)]
+    home = max(naming, key=lambda each: (_likeness(callee, each), not places(caller, each.text)))
+    calling = [each for each in naming if each is not home and places(caller, each.text)]
+    site = max(calling, key=lambda each: _likeness(caller, each), default=None)
+    files = {document: File(listing(document.name, document.text)) for document in code}
+    asked = question or f"By which calls does `{path[0]}` reach `{callee}`? Name every function."
+    return Puzzle(
+        question=f"{asked.strip()} {_FORM}",
+        path=list(path),
+        look_alikes=list(look_alikes),
+        wrong_turn=[*path[:-2], *look_alikes[:1], callee] if look_alikes else [],
+        function=callee,
+        definition=files.pop(home),
+        call_site=files.pop(site) if site else None,
+        others=list(files.values()),
+    )
+
+
+def places(function: str, code: str) -> list[int]:
+    """Where code names a function, whatever its module."""
+    name = re.escape(Function.of(function).name)
+    return [each.start() for each in re.finditer(rf"(?i)(?<![\w$]){name}(?![\w$])", code)]
+
+
+def _likeness(function: str, document: Document) -> int:
+    return len(Function.of(function).scope & Function.of(document.name).scope)

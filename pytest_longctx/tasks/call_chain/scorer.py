@@ -1,0 +1,132 @@
+"""Reading a path of calls out of a reply, and telling right from partial and look-alike."""
+
+import re
+from collections.abc import Sequence
+from difflib import SequenceMatcher
+from itertools import groupby
+from typing import NamedTuple
+
+from pytest_longctx.core.chat import Reply
+from pytest_longctx.core.score import Outcome, Reference, Score
+from pytest_longctx.scoring.base import Scorer, scored
+from pytest_longctx.scoring.text import LIST_MARK, final_part, is_abstention, mentions, without_echo
+
+_ARROW = r"-{1,3}>|=>|[→⟶⇒➔➜]|\\(?:to|rightarrow)\b| > "
+_PATH_MARK = r"(?im)(?:^|[.!] )\W{0,4}(?:\w+ ){0,3}(?:path|chain)(?: is)? ?:"
+_NAME = r"[\w$]++(?:(?:::|[./:#])[\w$]++)*+"
+_BARE_STEP = rf"(?:{LIST_MARK})?\W*+({_NAME})\W*+"
+_ASIDE = (
+    r"\b(?:not|never|instead of|rather than|dead|unreachable|unused|skip\w*|ignor\w+|would)\b|n't"
+)
+_FILE_ENDINGS = {"py", "js", "ts", "tsx", "go", "rs", "rb", "java", "kt", "cs", "php", "c", "cpp"}
+_READ = 20_000
+"""Characters read at the end of a longer reply."""
+
+
+class Function(NamedTuple):
+    name: str
+    scope: frozenset[str]
+    """The packages, module and class named with it, however they were joined."""
+
+    @staticmethod
+    def of(written: str) -> "Function":
+        *scope, name = re.findall(r"[\w$]+", written.lower()) or [""]
+        return Function(name, frozenset(scope) - _FILE_ENDINGS - {"self", "this", "cls"})
+
+    def likeness(self, known: "Function") -> float:
+        """Below 0 if this cannot be the known function; else higher the more of it is named."""
+        shared = self.scope & known.scope
+        if self.name != known.name or (self.scope and known.scope and not shared):
+            return -1
+        return len(shared)
+
+
+class CallPath(Scorer):
+    """The reply lists the functions of the path in order, and no others."""
+
+    metrics = ("hop_accuracy", "partial_path_rate", "look_alike_rate")
+
+    def ideal(self, reference: Reference) -> Reply:
+        return path_reply(reference.answer)
+
+    def score(self, reply: Reply, reference: Reference) -> Score:
+        path: list[str] = list(reference.answer)
+        known = {name: Function.of(name) for name in (*path, *reference.decoys)}
+        text = without_echo(final_part(reply.text[-_READ:]), reference.question)
+        given = _steps(_answer(text, known), known)
+        # What the question names need not be repeated, and earns nothing.
+        ends = {end for end in (path[0], path[-1]) if mentions(reference.question, end)}
+        hops = [name for name in path if name not in ends] or path
+        found = [name for name in given if name not in ends or name in hops]
+        right = sum(
+            block.size for block in SequenceMatcher(None, hops, found, False).get_matching_blocks()
+        )
+        credit = right / max(len(hops), len(found))
+        tally = f"{right} of {len(hops)} hops right"
+        look_alike = next((name for name in given if name in known and name not in path), None)
+
+        if given == [name for name in path if name in given] and found == hops:
+            outcome, reason = Outcome.CORRECT, "gives the whole path in order"
+        elif look_alike:
+            outcome, reason = Outcome.DECOY, f"takes the look-alike `{look_alike}`; {tally}"
+        elif not found and is_abstention(text):
+            outcome, reason = Outcome.ABSTAINED, "says that it cannot find the path"
+        elif missing := [name for name in hops if name not in found]:
+            outcome, reason = Outcome.WRONG, f"leaves out `{missing[0]}`; {tally}"
+        elif extra := [name for name in found if name not in hops]:
+            outcome, reason = Outcome.WRONG, f"adds `{extra[0]}`, which is not on the path"
+        else:
+            outcome, reason = Outcome.WRONG, "names the right functions in the wrong order"
+            credit = min(credit, 1 - 1 / len(path))
+        metrics = {
+            "hop_accuracy": credit,
+            "partial_path_rate": float(outcome is Outcome.WRONG and right > 0),
+            "look_alike_rate": float(outcome is Outcome.DECOY),
+        }
+        return scored(outcome, " -> ".join(given), reason, credit, metrics)
+
+
+def path_reply(path: Sequence[str]) -> Reply:
+    return Reply(f"Path: {' -> '.join(path)}")
+
+
+def _answer(text: str, known: dict[str, Function]) -> str:
+    """The part that gives the path, without the reasoning before it or the remarks after."""
+    for marked in re.split(_PATH_MARK, text)[:0:-1]:
+        first = marked.strip().partition("\n\n")[0]
+        if len(_steps(first, known)) > 1:
+            text = first
+            break
+    # A line belongs with the one before if an arrow joins them.
+    lines = re.sub(rf"\n?({_ARROW})\n?", " -> ", text).split("\n")
+    runs = ["\n".join(run) for arrows, run in groupby(lines, lambda line: "->" in line) if arrows]
+    return next((run for run in reversed(runs) if len(_steps(run, known)) > 2), text)
+
+
+def _steps(text: str, known: dict[str, Function]) -> list[str]:
+    """The functions that a text says are called, each once, under their known names if any."""
+    names = {function.name for function in known.values()}
+    steps = []
+    text = re.sub(r"\([^()\n]{0,200}\)", "", text)
+    for part in re.split(rf"{_ARROW}|[\n,;]|\. | (?=but|so|instead|rather)", text):
+        if re.search(_ASIDE, part.lower()):
+            continue
+        written = [each for each in re.findall(_NAME, part) if Function.of(each).name in names]
+        if not written and (bare := re.fullmatch(_BARE_STEP, part)) and _is_code(bare[1], text):
+            written = [bare[1]]
+        steps += [_identify(each, known) for each in written]
+    return list(dict.fromkeys(steps))
+
+
+def _is_code(word: str, text: str) -> bool:
+    """Whether an unknown word that stands alone is meant as a function."""
+    if Function.of(word).name in _FILE_ENDINGS or not re.search("[a-z]", word):
+        return False
+    return bool(re.search(r"[_.]|[a-z][A-Z]", word)) or f" {word} ->" in text
+
+
+def _identify(written: str, known: dict[str, Function]) -> str:
+    """The known function meant; a name without its module is taken for the one on the path."""
+    function = Function.of(written)
+    best = max(known, key=lambda name: function.likeness(known[name]))
+    return best if function.likeness(known[best]) >= 0 else written

@@ -1,0 +1,121 @@
+"""Python modules that call one another: the chain asked about, and the padding alike."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+from pytest_longctx.core.digest import Dice
+from pytest_longctx.tasks.call_chain import words
+
+# Module names are numbered. The last ones are kept for chains, so that padding never has them.
+_NAMES = len(words.AREAS) * len(words.NOUNS) * len(words.ROLES)
+_PADDING_NAMES = _NAMES - 8_000
+_STRIDE = 30_011  # a prime, so that every number gives another name
+_PADDING_FILES = 8
+
+
+class Name(NamedTuple):
+    module: str
+    function: str
+
+    def __str__(self) -> str:
+        return f"{self.module}.{self.function}"
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """One function of a chain, and the functions that may be taken for it."""
+
+    name: Name
+    file: str
+    rival_file: str
+    """Another module, with a function of the same name and one of nearly the same."""
+    look_alikes: tuple[Name, ...]
+
+
+def heading(path: str) -> str:
+    return f"# file: {path}\n"
+
+
+def chain(hops: int, dice: Dice, *, lean: bool) -> list[Step]:
+    """The entry point and the functions it leads to; `lean` puts each alone in its module."""
+    numbers = dice.sample(range(_PADDING_NAMES, _NAMES), 2 * (hops + 1))
+    return _steps([_module(number) for number in numbers], dice, lean)
+
+
+def padding_file(index: int) -> str:
+    """A file of some other chain, written just as the one asked about."""
+    return _padding_chain(index // _PADDING_FILES)[index % _PADDING_FILES]
+
+
+@lru_cache(maxsize=4)
+def _padding_chain(index: int) -> list[str]:
+    modules = []
+    for number in range(index * _PADDING_FILES, (index + 1) * _PADDING_FILES):
+        lap, rest = divmod(number, _PADDING_NAMES)
+        modules.append(f"v{lap + 1}.{_module(rest)}" if lap else _module(rest))
+    steps = _steps(modules, Dice("padding chain", index), lean=False)
+    return [file for step in steps for file in (step.file, step.rival_file)]
+
+
+def _module(number: int) -> str:
+    rest, area = divmod(number * _STRIDE % _NAMES, len(words.AREAS))
+    role, noun = divmod(rest, len(words.NOUNS))
+    return f"{words.AREAS[area]}.{words.NOUNS[noun]}_{words.ROLES[role]}"
+
+
+def _steps(modules: Sequence[str], dice: Dice, lean: bool) -> list[Step]:
+    """Write a chain from its end, two modules a step, so that each knows what it can call."""
+    steps: list[Step] = []
+    for position, verb in enumerate(dice.sample(words.VERBS, len(modules) // 2)):
+        home, elsewhere = modules[2 * position : 2 * position + 2]
+        noun = dice.pick((home, elsewhere)).rpartition(".")[2].partition("_")[0]
+        names = [f"{verb}_{noun}_{end}" for end in dice.shuffled(dice.pick(words.ENDINGS))]
+        real, twin = Name(home, names[0]), Name(elsewhere, names[0])
+        near = [Name(elsewhere, names[1])]
+        if not lean and dice.chance(0.7):
+            near.append(Name(home, names[2]))
+
+        calls: dict[Name, list[Name]] = {name: [] for name in (real, twin, *near)}
+        if steps:
+            next_twin, *next_near = steps[-1].look_alikes
+            # Only the real function calls the next real one, and a twin leads to another name.
+            calls[real] = [steps[-1].name, dice.pick(next_near)]
+            calls[twin] = [dice.pick(next_near), next_twin]
+            calls[near[0]] = dice.sample(steps[-1].look_alikes, 2)
+            calls.update({name: dice.shuffled(next_near) for name in near[1:]})
+        files = [_file(module, calls, dice) for module in (home, elsewhere)]
+        steps.append(Step(real, files[0], files[1], (twin, *near)))
+    return steps[::-1]
+
+
+def _file(module: str, calls: dict[Name, list[Name]], dice: Dice) -> str:
+    """The module's functions. Each calls the first of its callees, and never reaches a second."""
+    own = dice.shuffled(name for name in calls if name.module == module)
+    imported = sorted({callee for name in own for callee in calls[name]})
+    flag = f"{dice.pick(words.FLAG_STARTS)}_{dice.pick(words.FLAG_ENDS)}"
+    enabled = dice.chance(0.5)
+    head = "".join(f"from {name.module} import {name.function}\n" for name in imported)
+    if imported:
+        head += f"\n{flag} = {enabled}\n\n\n"
+    functions = (_function(name.function, calls[name], flag, enabled, dice) for name in own)
+    return heading(module.replace(".", "/") + ".py") + head + "".join(functions)
+
+
+def _function(name: str, callees: list[Name], flag: str, enabled: bool, dice: Dice) -> str:
+    verb, noun, _ = name.split("_", 2)
+    lines = [f'"""{dice.pick(words.DOCSTRINGS)}"""'] if dice.chance(0.5) else []
+    lines += dice.sample(words.STATEMENTS, dice.below(3))
+    returns = [f"return {callee.function}({noun}, ctx)" for callee in callees]
+    if len(returns) == 2:
+        negated = dice.chance(0.3)
+        inside, after = returns if enabled != negated else returns[::-1]
+        lines += [f"if {'not ' * negated}{flag}:", f"    {inside}", after]
+    else:
+        lines += returns or [dice.pick(words.RESULTS)]
+    field, number = dice.pick(words.FIELDS), dice.between(2, 90) * 10
+    body = "\n    ".join(lines).format(
+        Verb=verb.title(), verb=verb, noun=noun, field=field, number=number
+    )
+    return f"def {name}({noun}, ctx):\n    {body}\n\n\n"

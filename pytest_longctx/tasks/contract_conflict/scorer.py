@@ -1,0 +1,200 @@
+"""Reading which clauses a reply says are in conflict, if any."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pytest_longctx.core.chat import Reply
+from pytest_longctx.core.score import Outcome, Reference, Score
+from pytest_longctx.scoring.amounts import Amount
+from pytest_longctx.scoring.base import Scorer, scored
+from pytest_longctx.scoring.text import answer_line, final_part, is_abstention, without_echo
+from pytest_longctx.scoring.values import figures, places
+
+NUMBER = r"[A-Za-z]?\d{1,6}(?:\.\d{1,4}){0,5}[A-Za-z]?"
+_PART = r"(?:clause|section|note|paragraph|article|para\.?|cl\.|§)"
+_CITED = rf"{_PART} ?{NUMBER}\b|{_PART}s {NUMBER}\b(?:(?:,? and |, | & ){NUMBER}\b){{0,200}}"
+_DOTTED = r"(?<![\w.,])[a-z]?\d{1,6}(?:(?:\.\d{1,4}){1,5}[a-z]?|[a-h])\b(?![.,]\d)"
+_CONFLICT = r"(?:conflict|contradict|inconsisten|disagree|discrepan|mismatch)"
+_WORDS = r"(?:(?!(?:so|but|and|therefore|hence|thus|which|making)\b)[\w.'-]+ ){0,7}"
+_NEGATION = r"(?:\b(?:no|not|never|none|nothing|neither|without|cannot|free)|n't)"
+_DENIAL = (
+    rf"{_NEGATION} {_WORDS}{_CONFLICT}|{_CONFLICT}\w*(?: found)?[:?] (?:no|none)\b"
+    r"|^no\b(?:,|\W*$)|^none\W*$|\b(?:is|are) (?:all |fully |internally )*consistent"
+)
+_ELSEWHERE = r"\b(?:(?<!each )other(?:wise)?|further|else\w*|rest|remaining|additional)\b"
+_EXCUSE = r"(?:amend|supersed|replac|restat|overrid|resolv|different (?:service|division|subject))"
+_LEGAL_FORM = r"(?i),? (?:ltd|limited|llp|llc|inc|plc|gmbh|corp)\.?$"
+_READ = 20_000
+"""Characters read at the end of a longer reply."""
+
+
+class Mention(NamedTuple):
+    start: int
+    end: int
+    clause: str
+
+
+class NamedConflict(Scorer):
+    """The reply names both clauses and both values and no others, or rightly finds no conflict."""
+
+    metrics = ("invented_conflict_rate", "missed_conflict_rate")
+
+    def ideal(self, reference: Reference) -> Reply:
+        return conflict_reply([(each["clause"], each["value"]) for each in reference.answer])
+
+    def score(self, reply: Reply, reference: Reference) -> Score:
+        text = _verdict(without_echo(final_part(reply.text[-_READ:]), reference.question).lower())
+        sentences = re.split(r"(?<=[.!?])(?<!\bcl\.)(?<!para\.) |\n", text)
+        if not reference.answer:
+            return _score_clean(text, sentences, reference)
+        return _score_conflict(text, sentences, reference)
+
+
+def conflict_reply(pair: Sequence[tuple[str, str]]) -> Reply:
+    said = ", ".join(f"clause {clause} says {value}" for clause, value in pair)
+    return Reply(f"CONFLICT: {said}" if pair else "NO CONFLICT")
+
+
+def _score_clean(text: str, sentences: list[str], reference: Reference) -> Score:
+    cited = _clauses(text)
+    if any(map(_denies, sentences)) and not any(map(_accuses, sentences)):
+        outcome, reason = Outcome.CORRECT, "rightly finds no conflict"
+    elif len(cited) > 1 or (re.search(_CONFLICT, text) and not is_abstention(text)):
+        lawful = len(set(cited) & set(map(main_number, reference.decoys))) > 1
+        outcome = Outcome.DECOY if lawful else Outcome.WRONG
+        reason = f"invents a conflict between {_both(cited)}" if cited else "invents a conflict"
+        return scored(outcome, text, reason, metrics={"invented_conflict_rate": 1.0})
+    elif is_abstention(text):
+        outcome, reason = Outcome.ABSTAINED, "says that it cannot tell"
+    else:
+        outcome, reason = Outcome.BAD_FORMAT, "does not say whether there is a conflict"
+    return scored(outcome, answer_line(text), reason, metrics={"invented_conflict_rate": 0.0})
+
+
+def _score_conflict(text: str, sentences: list[str], reference: Reference) -> Score:
+    values = {main_number(each["clause"]): each["value"] for each in reference.answer}
+    names = [each["clause"] for each in reference.answer]
+    # A sentence may clear other clauses, such as an amendment, without accusing them.
+    kept = [each for each in sentences if not _clears_others(each, values)]
+    if any(map(_denies, kept)) and not any(map(_accuses, kept)):
+        reason = f"finds no conflict, though {_both(names)} disagree"
+        return scored(Outcome.WRONG, text, reason, metrics={"missed_conflict_rate": 1.0})
+
+    claim = "\n".join(kept)
+    cited, stated = _clauses(claim), _stated(claim, values)
+    others = [each for each in cited if each not in values]
+    lacking = [f"clause {name}" for name in names if main_number(name) not in cited]
+    lacking += [f"`{values[c]}`" for c in values if c not in {each.clause for each in stated}]
+    credit = (4 - len(lacking)) / 4 * 2 / max(2, len(cited))
+    outcome = (
+        Outcome.DECOY if set(others) & set(map(main_number, reference.decoys)) else Outcome.WRONG
+    )
+    if len(others) > 2:
+        outcome, reason = Outcome.WRONG, f"lists {len(cited)} clauses, not the two that disagree"
+    elif others:
+        reason = f"accuses {_both(others)}; it is {_both(names)} that disagree"
+    elif len(lacking) == 4 and is_abstention(text):
+        outcome, reason = Outcome.ABSTAINED, "says that it cannot tell"
+    elif lacking:
+        reason = f"does not name {', '.join(lacking)}"
+    elif _swapped(_citations(claim), stated):
+        credit, reason = 0.5, "gives each clause the value of the other"
+    else:
+        outcome, reason = Outcome.CORRECT, "names both clauses and both values"
+    missed = float(not set(values) <= set(cited) or len(others) > 2)
+    return scored(outcome, claim, reason, credit, {"missed_conflict_rate": missed})
+
+
+def _verdict(text: str) -> str:
+    """The reply from the conclusion in the form asked for, where there is one."""
+    formal = r"(?m)^\W{0,4}(?:(?P<yes>conflict ?:(?! ?no\b| ?none\b))|no conflicts? ?(?:[.:(-]|$))"
+    marks = list(re.finditer(formal, text))
+    if marks and not marks[-1]["yes"]:
+        return text[marks[-1].start() :]
+    claims = [text[mark.start() :] for mark in marks if mark["yes"]]
+    lines = "\n".join(claim.partition("\n")[0] for claim in claims)
+    if len(_clauses(lines)) > 1 and "says" in lines:
+        return lines
+    return claims[0] if claims and len(_clauses(claims[0])) > 1 else text
+
+
+def _denies(sentence: str) -> bool:
+    return bool(re.search(_DENIAL, sentence)) and not re.search(_ELSEWHERE, sentence)
+
+
+def _excuses(sentence: str) -> bool:
+    negated = re.search(rf"{_NEGATION} {_WORDS}{_EXCUSE}", sentence)
+    excused = re.search(_EXCUSE, sentence) and not negated and not sentence.startswith("conflict:")
+    return bool(excused or re.search(_DENIAL, sentence))
+
+
+def _accuses(sentence: str) -> bool:
+    alleges = re.search(_CONFLICT, sentence) and not _excuses(sentence)
+    return bool(alleges) and len(_clauses(sentence)) > 1
+
+
+def _clears_others(sentence: str, pair: dict[str, str]) -> bool:
+    cited = _clauses(sentence)
+    return bool(cited) and pair.keys().isdisjoint(cited) and _excuses(sentence)
+
+
+def _citations(text: str) -> list[Mention]:
+    spans = {
+        (cited.start() + number.start(), cited.start() + number.end())
+        for cited in re.finditer(_CITED, text)
+        for number in re.finditer(rf"(?<![a-z]){NUMBER}", cited[0])
+    }
+    # A dotted number that stands bare is a clause; with a unit it is an amount.
+    measured = {
+        position
+        for start, end, value in figures(text)
+        if not (isinstance(value, Amount) and value.digits)
+        for position in range(start, end)
+    }
+    spans |= {each.span() for each in re.finditer(_DOTTED, text) if each.start() not in measured}
+    return [Mention(start, end, text[start:end]) for start, end in sorted(spans)]
+
+
+def _clauses(text: str) -> list[str]:
+    """The clauses cited, without the articles that they stand in."""
+    cited = dict.fromkeys(each.clause for each in _citations(text))
+    articles = {each.partition(".")[0] for each in cited if "." in each}
+    return [each for each in cited if each not in articles]
+
+
+def _stated(text: str, values: dict[str, str]) -> list[Mention]:
+    """Where the text gives each clause's value."""
+    letters = list(text)
+    for start, end, _ in _citations(text):
+        letters[start:end] = "#" * (end - start)
+    rest = "".join(letters)
+    return [
+        Mention(*span, clause)
+        for clause, value in values.items()
+        for span in places(rest, re.sub(_LEGAL_FORM, "", value))
+    ]
+
+
+def _swapped(citations: list[Mention], stated: list[Mention]) -> bool:
+    """Whether the values go with the wrong clauses, be each before its clause or after it."""
+    mentions = sorted([(each, True) for each in citations] + [(each, False) for each in stated])
+    readings = []
+    for order in (mentions, mentions[::-1]):
+        owner, owners = None, {}
+        for mention, is_citation in order:
+            if is_citation:
+                owner = mention.clause
+            else:
+                owners[mention.clause] = owner
+        readings.append([None if by is None else by == clause for clause, by in owners.items()])
+    return [False, False] in readings and [True, True] not in readings
+
+
+def main_number(number: str) -> str:
+    """A clause's number as replies are read: `4.2(b)` is part of `4.2`."""
+    return number.lower().partition("(")[0].strip()
+
+
+def _both(clauses: Sequence[str]) -> str:
+    return " and ".join(clauses[:2])

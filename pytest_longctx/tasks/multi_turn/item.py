@@ -1,0 +1,254 @@
+"""The `multi_turn` kind: its keys, and its conversation at an exact length."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import product
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, ValidationInfo, field_validator, model_validator
+
+from pytest_longctx.core.chat import Message, Reply, Tool
+from pytest_longctx.core.digest import digest
+from pytest_longctx.core.grid import Cell, Thresholds
+from pytest_longctx.core.score import Reference
+from pytest_longctx.haystack.length import leeway, length_of
+from pytest_longctx.haystack.ruler import ruler
+from pytest_longctx.scoring.base import Scorer
+from pytest_longctx.scoring.rule import Rule, judge_count, rule_metrics
+from pytest_longctx.suite.fields import Depths, read_thresholds
+from pytest_longctx.suite.item import Draw, Probe
+from pytest_longctx.suite.mistakes import refuse, unknown_key
+from pytest_longctx.tasks.chat_layout import Turn, lay_out_chat
+from pytest_longctx.tasks.compose import PaddedItem, finish_probe, too_short
+from pytest_longctx.tasks.fields import Axis, English
+from pytest_longctx.tasks.multi_turn import history, words
+from pytest_longctx.tasks.multi_turn.rules import FollowsRules, StandingRule
+from pytest_longctx.tasks.multi_turn.scenarios import RULES, scenario
+from pytest_longctx.tasks.multi_turn.transcript import ToolsField, TranscriptField
+
+_AUTHORED = ("tools", "question", "answer", "rules", "score", "padding_reply")
+_FEWEST_TURNS = 4
+"""Three that are planted, and one that can grow."""
+_MOST_TURNS = 200
+_TURN_TOKENS = 130
+"""Without `turns`, there is a turn for every so many tokens, up to the most."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Script:
+    """All of a conversation but its padding."""
+
+    system: str
+    tools: Sequence[Tool]
+    plants: list[tuple[Turn, float]]
+    turns: int
+    needles: list[str]
+    question: str
+    reference: Reference
+    rule: Sequence[Scorer]
+    topics: history.Topics | None = None
+    replies: dict[str, Any] = field(default_factory=dict)
+
+
+class MultiTurn(PaddedItem):
+    """Keep to the rules and facts that were given many turns ago."""
+
+    metrics = ("rules_kept", *dict.fromkeys(f"rule:{n}" for each in RULES.values() for n in each))
+    not_material = PaddedItem.not_material | {"turns", "scenarios", "tools"}
+
+    depths: Depths = (0.1,)
+    """Where the rules are given, or your transcript starts: by default 10%, or 0% for that."""
+    language: English = "en"
+    """Only English is written."""
+    turns: Axis[Annotated[int, Field(ge=1, le=5_000)]] = ()
+    """How many turns come before the last message. By default their number follows the length."""
+    scenarios: Axis[Literal["standing", "language", "tool", "changed"]] = (
+        *("standing", "language", "tool", "changed"),
+    )
+    """Which rules a generated conversation checks; each is a variant."""
+    transcript: TranscriptField = None
+    """Your own conversation as OpenAI messages: a JSON or JSON Lines file, or a list."""
+    tools: ToolsField = ()
+    """Its tool definitions: a JSON file, or a list."""
+    question: str | None = None
+    """The user's last message, unless the transcript ends with it."""
+    answer: Any = None
+    """A last reply that keeps every rule."""
+    rules: dict[Annotated[str, Field(pattern=r"^[a-z0-9_]+$")], StandingRule] = Field(
+        default_factory=dict
+    )
+    """By name, what the last reply must do."""
+    score: Rule = ()
+    """Further scorers, which hold the reply to `answer`."""
+    padding_reply: Annotated[str, Field(pattern=r"\S")] = "Noted."
+    """What the assistant says in the turns that pad your transcript."""
+
+    @field_validator("thresholds", mode="plain")
+    @classmethod
+    def _read_thresholds(cls, value: object, info: ValidationInfo) -> Thresholds:
+        """Which metrics there are depends on later keys, so their names are checked last."""
+        if isinstance(value, Thresholds):
+            return value
+        names = value if isinstance(value, Mapping) else ()
+        return read_thresholds(value, names, info.data.get("lengths"))
+
+    @model_validator(mode="after")
+    def _check_conversation(self) -> Self:
+        if self.transcript:
+            self._check_authored()
+        elif given := [key for key in _AUTHORED if key in self.model_fields_set]:
+            raise refuse("needs `transcript`, the conversation that it is about", given[0])
+        least = len(self.transcript.turns) if self.transcript else _FEWEST_TURNS
+        # A turn that can grow is what fills a length.
+        least += bool(self.transcript and self.lengths)
+        if self.turns and min(self.turns) < least:
+            raise refuse(f"{min(self.turns)} is too few, as none is cut; give {least} up", "turns")
+        names = [*self.rules] if self.transcript else [n for s in self.scenarios for n in RULES[s]]
+        known = {f"rule:{name}" for name in names} | {*rule_metrics(self.score)}
+        known |= {"rules_kept"} if names else set()
+        for name in self.thresholds.metrics.keys() - known:
+            raise refuse(unknown_key(name, {*known, "accuracy"}), "thresholds", name)
+        return self
+
+    def _check_authored(self) -> None:
+        assert self.transcript
+        if "scenarios" in self.model_fields_set:
+            raise refuse("is for generated conversations; remove it or `transcript`", "scenarios")
+        if self.question and self.transcript.question:
+            raise refuse("the transcript already ends with a user's message; keep one", "question")
+        if not self.question and not self.transcript.question:
+            raise refuse("is needed, as the transcript does not end with the user", "question")
+        if not self.transcript.turns:
+            raise refuse("has no turns before the last message; add some", "transcript")
+        if not self.rules and not self.score:
+            raise refuse("nothing is checked; give `rules` or `score`", "rules")
+        if self.answer is None and (self.score or all(r.tool is None for r in self.rules.values())):
+            raise refuse("is needed: write a last reply that keeps every rule", "answer")
+        called = {
+            call["function"]["name"]
+            for turn in self.transcript.turns
+            for message in turn
+            for call in message.get("tool_calls", ())
+        }
+        called |= {c.name for rule in self.rules.values() for c in rule.ideal_call().tool_calls}
+        if undefined := called - {tool["function"]["name"] for tool in self._tools()}:
+            raise refuse(f"`{min(undefined)}` is called but not defined; add it", "tools")
+
+    @property
+    def fresh(self) -> bool:
+        return self.transcript is None
+
+    def default_repeats(self) -> int:
+        return 3 if self.fresh or self.lengths or self.turns else 1
+
+    def variants(self) -> Sequence[str]:
+        return self.scenarios if self.fresh else ("",)
+
+    def cells(self) -> list[Cell]:
+        depths = self.depths if self.fresh or "depths" in self.model_fields_set else (0.0,)
+        padded = self.lengths or self.turns
+        axes = self.lengths or [None], depths if padded else [None], self.variants()
+        grid = product(*axes, tuple(sorted(self.turns)) or (None,))
+        return [cell for cell in super().cells() if cell.control] + [Cell(*each) for each in grid]
+
+    def material(self) -> dict[str, Any]:
+        names = sorted(tool["function"]["name"] for tool in self._tools())
+        return super().material() | {"tools": names}
+
+    def setup(self) -> dict[str, str]:
+        setup = super().setup() | ({"tools": digest(self._tools())} if self._tools() else {})
+        if self.transcript and self.transcript.system:
+            setup.setdefault("system prompt", digest(self.transcript.system))
+        return setup
+
+    def judged(self) -> int:
+        return judge_count(self.score)
+
+    def probe(self, draw: Draw) -> Probe:
+        cell, tokenizer = draw.cell, draw.tokenizer
+        script = self._generated(draw) if self.fresh else self._authored(draw)
+        system = [{"role": "system", "content": script.system}] if script.system else []
+        last = {"role": "user", "content": script.question}
+        frame = length_of([*system, last], script.tools, tokenizer)
+        planted = sum(turn.tokens for turn, _ in script.plants)
+        room = None if cell.length is None else cell.length - frame - planted
+        if cell.turns:
+            count = cell.turns - script.turns
+        elif room is None or 0 <= room <= leeway(cell.length or 0):
+            count = 0
+        else:
+            count = max(min(room // _TURN_TOKENS, _MOST_TURNS - script.turns), 1)
+
+        dice = draw.dice.fork("history")
+        if script.topics:
+            fillers = history.support_turns(count, script.topics, dice)
+        else:
+            fillers = history.pasted_turns(count, self.padding_reply, dice)
+        own = self.haystack or not self.fresh
+        corpus = self.corpus(tokenizer) if own else history.help_centre(ruler(tokenizer))
+        if room is None and not self.fresh:
+            room = count * _TURN_TOKENS
+        padding, notes = history.grown(fillers, room, corpus, dice)
+        chat = lay_out_chat(padding, script.plants)
+        if cell.length is not None and frame + chat.tokens > cell.length:
+            raise too_short(self, draw, frame + chat.tokens)
+        return finish_probe(
+            self,
+            draw,
+            messages=[*system, *chat.messages, last],
+            tokens=frame + chat.tokens,
+            tools=script.tools,
+            question=script.question,
+            reference=script.reference,
+            rule=script.rule,
+            depths=chat.depths[: len(script.needles)],
+            needles=script.needles,
+            notes=notes,
+            answer_tokens=512,
+            **script.replies,
+        )
+
+    def _tools(self) -> Sequence[Tool]:
+        return self.tools or (self.transcript.tools if self.transcript else ())
+
+    def _generated(self, draw: Draw) -> _Script:
+        dice, depth = draw.dice.fork("scenario"), draw.cell.depth or 0
+        drawn = scenario(draw.cell.variant, dice)
+        # A change comes halfway to the end, and the look-alike anywhere.
+        said = [*zip(drawn.said, (depth, (1 + depth) / 2), strict=False)]
+        said.append((drawn.look_alike, dice.random()))
+        return _Script(
+            system="\n".join([self.system or words.PERSONA, *drawn.policy]),
+            tools=words.TOOLS,
+            plants=[(Turn.of(history.acknowledged(s, dice), draw.tokenizer), at) for s, at in said],
+            turns=len(said),
+            needles=drawn.said,
+            question=drawn.question,
+            reference=Reference(_shown(drawn.right)),
+            rule=[FollowsRules(rules=drawn.rules, lures=drawn.lures)],
+            topics=drawn.others,
+            replies={"right": drawn.right, "decoy": drawn.decoy},
+        )
+
+    def _authored(self, draw: Draw) -> _Script:
+        assert self.transcript
+        messages: list[Message] = [each for turn in self.transcript.turns for each in turn]
+        rule = [*([FollowsRules(rules=self.rules)] if self.rules else []), *self.score]
+        question = self.question or self.transcript.question
+        calls = [each.tool for each in self.rules.values() if each.tool is not None]
+        return _Script(
+            system=self.system or self.transcript.system,
+            tools=self._tools(),
+            plants=[(Turn.of(messages, draw.tokenizer), draw.cell.depth or 0)],
+            turns=len(self.transcript.turns),
+            needles=[messages[0]["content"]],
+            question=question,
+            reference=Reference(calls[0] if self.answer is None else self.answer),
+            rule=rule,
+            # No other reply is sure to break rules that only forbid.
+            replies={"wrong": question},
+        )
+
+
+def _shown(reply: Reply) -> str:
+    return reply.text or ", ".join(f"{call.name}({call.arguments})" for call in reply.tool_calls)

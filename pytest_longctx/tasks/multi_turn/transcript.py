@@ -1,0 +1,184 @@
+"""A team's own conversation and tools, read into the form that every provider accepts."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from pydantic import PlainSerializer, PlainValidator, ValidationInfo
+
+from pytest_longctx.core.chat import Message, Tool
+from pytest_longctx.core.digest import digest
+from pytest_longctx.core.errors import LongctxError
+from pytest_longctx.core.spec import Origin, listed, typed
+from pytest_longctx.suite.files import File
+
+_ROLES = ("system", "developer", "user", "assistant", "tool")
+_FORM = 'write OpenAI messages, such as [{"role": "user", "content": "Hello"}]'
+
+
+@dataclass(frozen=True)
+class Transcript:
+    system: str = ""
+    turns: tuple[list[Message], ...] = ()
+    """Each from a user's message to the assistant's closing reply."""
+    question: str = ""
+    """The last message, if it is the user's."""
+    tools: tuple[Tool, ...] = ()
+
+
+def _read_transcript(body: object) -> Transcript:
+    """A list of messages, or a request with `messages` and `tools`."""
+    if isinstance(body, dict) and "messages" in body:
+        return _transcript(body["messages"], _read_tools(body.get("tools") or []))
+    return _transcript(listed(body), ())
+
+
+def _read_tools(body: object) -> tuple[Tool, ...]:
+    """Tool definitions, with or without the `function` wrapper."""
+    tools = []
+    entries = body.get("tools", body) if isinstance(body, dict) else body
+    for number, entry in enumerate(listed(entries), 1):
+        function = entry.get("function", entry) if isinstance(entry, dict) else None
+        if not isinstance(function, dict) or not isinstance(function.get("name"), str):
+            raise LongctxError(
+                f"tool {number} has no name; write {{name, description, parameters}}"
+            )
+        if unknown := function.keys() - {"type", "name", "description", "parameters", "strict"}:
+            raise LongctxError(
+                f"tool `{function['name']}` has the unknown key `{min(unknown)}`; "
+                "write {name, description, parameters}"
+            )
+        kept = {key: function[key] for key in sorted(function) if key != "type"}
+        empty = {"parameters": {"type": "object", "properties": {}}}
+        tools.append({"type": "function", "function": empty | kept})
+    return tuple(tools)
+
+
+def _inline_or_file(read: Callable[[object], object]) -> PlainValidator:
+    """Read YAML as it stands, or the file that it names: one JSON value, or one on each line."""
+
+    def validate(value: object, info: ValidationInfo) -> object:
+        where = ""
+        try:
+            if isinstance(value, list | dict):
+                return read(typed(value))
+            document = File.named(value, Origin.of(info)).document()
+            where = f"{document.name}: "
+            values = list(_json_values(document.text))
+            return read(values[0] if len(values) == 1 else values)
+        except LongctxError as error:
+            raise ValueError(f"{where}{error}") from None
+
+    return PlainValidator(validate, json_schema_input_type=str | list[dict[str, Any]])
+
+
+def _json_values(text: str) -> Iterator[Any]:
+    decoder, visible, position = json.JSONDecoder(), re.compile(r"\S"), 0
+    while start := visible.search(text, position):
+        try:
+            value, position = decoder.raw_decode(text, start.start())
+        except json.JSONDecodeError as error:
+            raise LongctxError(f"line {error.lineno} is not JSON ({error.msg})") from None
+        except RecursionError:
+            raise LongctxError("it is nested too deeply") from None
+        yield value
+
+
+def _transcript(entries: object, tools: tuple[Tool, ...]) -> Transcript:
+    if not isinstance(entries, list) or not entries:
+        raise LongctxError(f"it holds no messages; {_FORM}")
+    system: list[str] = []
+    history: list[Message] = []
+    waiting: list[str] = []
+    for number, entry in enumerate(entries, 1):
+        try:
+            message = _message(entry)
+            if message["role"] not in ("system", "developer"):
+                _append(history, message, waiting)
+            elif history:
+                raise LongctxError("is a system message amid the turns; move it to the start")
+            else:
+                system.append(message["content"])
+        except LongctxError as error:
+            raise LongctxError(f"message {number} {error}") from None
+    if not history:
+        raise LongctxError(f"it holds no turns; {_FORM}")
+    if waiting or history[-1]["role"] == "tool":
+        raise LongctxError(
+            "it ends amid a tool call; end it with the assistant's reply or the user"
+        )
+    question = history.pop()["content"] if history[-1]["role"] == "user" else ""
+    turns: list[list[Message]] = []
+    for message in history:
+        if message["role"] == "user":
+            turns.append([])
+        turns[-1].append(message)
+    return Transcript("\n\n".join(system), tuple(turns), question, tools)
+
+
+def _append(history: list[Message], message: Message, waiting: list[str]) -> None:
+    """Add a message so that turns alternate and each call is answered at once."""
+    role = message["role"]
+    if role == "tool":
+        if message["tool_call_id"] not in waiting:
+            raise LongctxError("answers no open tool call; give it that call's `tool_call_id`")
+        waiting.remove(message["tool_call_id"])
+    elif waiting:
+        raise LongctxError(f"comes before the result of the call `{waiting[0]}`; add that result")
+    elif not history and role == "assistant":
+        history.append({"role": "user", "content": "Hello."})
+    elif history and role == "user" and history[-1]["role"] == "tool":
+        raise LongctxError("follows a tool result; put the assistant's reply between them")
+    elif history and role == history[-1]["role"]:
+        both = (history.pop()["content"], message["content"])
+        message["content"] = "\n\n".join(filter(None, both))
+    waiting += [call["id"] for call in message.get("tool_calls", ())]
+    history.append(message)
+
+
+def _message(entry: object) -> Message:
+    if isinstance(entry, dict) and "messages" in entry:
+        raise LongctxError("is a whole conversation; keep one conversation in a file")
+    role = str(entry.get("role")).strip().lower() if isinstance(entry, dict) else None
+    if not isinstance(entry, dict) or role not in _ROLES:
+        raise LongctxError(f"needs a `role`, one of {', '.join(_ROLES)}")
+    message: Message = {"role": role, "content": _text(entry.get("content"))}
+    if role == "tool":
+        message["tool_call_id"] = str(entry.get("tool_call_id"))
+    elif role == "assistant" and (calls := entry.get("tool_calls")):
+        message["tool_calls"] = [_call(each) for each in calls]
+    elif not message["content"].strip():
+        raise LongctxError("has no `content`; give it text or remove it")
+    return message
+
+
+def _text(content: object) -> str:
+    parts = content if isinstance(content, list) else [content or ""]
+    texts = [part.get("text") if isinstance(part, dict) else part for part in parts]
+    if not all(isinstance(text, str) for text in texts):
+        raise LongctxError("has `content` that is not text; only text can be counted")
+    return "\n".join(map(str, texts))
+
+
+def _call(entry: object) -> dict[str, Any]:
+    match entry:
+        case {"id": str() | int() as key, "function": {"name": str(name)} as function}:
+            arguments = function.get("arguments") or "{}"
+            if not isinstance(arguments, str):
+                arguments = json.dumps(arguments, ensure_ascii=False)
+            match list(_json_values(arguments)):
+                case [dict()]:
+                    called = {"name": name, "arguments": arguments}
+                    return {"id": str(key), "type": "function", "function": called}
+    raise LongctxError("has a tool call that is not {id, function: {name, arguments: OBJECT}}")
+
+
+# The system prompt and the tools are setup, and so stay out of the digest.
+TranscriptField = Annotated[
+    Transcript | None,
+    _inline_or_file(_read_transcript),
+    PlainSerializer(lambda it: digest(it.turns, it.question)),
+]
+ToolsField = Annotated[tuple[Tool, ...], _inline_or_file(_read_tools)]
