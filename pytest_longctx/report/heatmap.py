@@ -1,7 +1,7 @@
 """Lays an item's cells out by length and depth, for every kind of report."""
 
 from bisect import bisect_right
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from pytest_longctx.analysis.result import CellResult, ItemResult
 from pytest_longctx.core.grid import Cell
@@ -21,34 +21,39 @@ _LEVELS = (0.25, 0.5, 0.75, 0.95)
 _CHANGE_LEVELS = (0.005, 0.35, 0.7)
 
 
-@dataclass
+@dataclass(frozen=True)
 class Heatmap:
     """The cells of one variant."""
 
     variant: str
     columns: list[str]
-    rows: dict[str, list[Cell | None]] = field(default_factory=dict)
+    rows: dict[str, list[Cell | None]]
     """By label. None stands where the grid has no cell."""
 
 
 def heatmaps(*results: ItemResult) -> list[Heatmap]:
-    """A layout for each variant that holds the cells of all these results of one item."""
+    """A layout for each variant that holds the cells of all these results of one item.
+
+    Variants without depths or turns share one layout, as its rows.
+    """
+    cells = [each.cell for item in results for each in item.cells]
+    if not any(map(_row, cells)):
+        return [_heatmap("", {(cell.variant or "accuracy", _column(cell)): cell for cell in cells})]
     variants: dict[str, dict[tuple[str, str], Cell]] = {}
-    for item in results:
-        for cell in (each.cell for each in item.cells):
-            variants.setdefault(cell.variant, {})[_row(cell), _column(cell)] = cell
+    for cell in cells:
+        row = _row(cell) or ("unpadded" if cell.control else "no depth")
+        variants.setdefault(cell.variant, {})[row, _column(cell)] = cell
     return [_heatmap(variant, placed) for variant, placed in variants.items()]
 
 
 def _heatmap(variant: str, placed: dict[tuple[str, str], Cell]) -> Heatmap:
-    across = sorted(placed.values(), key=lambda cell: (not cell.control, cell.length or 0))
-    down = sorted(
-        placed.values(), key=lambda cell: (cell.turns or 0, cell.depth is None, cell.depth or 0)
+    across = sorted(placed, key=lambda at: (not placed[at].control, placed[at].length or 0))
+    down = sorted(placed, key=lambda at: (placed[at].turns or 0, placed[at].depth or 0))
+    columns = list(dict.fromkeys(column for _, column in across))
+    rows = dict.fromkeys(row for row, _ in down)
+    return Heatmap(
+        variant, columns, {row: [placed.get((row, each)) for each in columns] for row in rows}
     )
-    heatmap = Heatmap(variant, list(dict.fromkeys(map(_column, across))))
-    for row in dict.fromkeys(map(_row, down)):
-        heatmap.rows[row] = [placed.get((row, column)) for column in heatmap.columns]
-    return heatmap
 
 
 def _column(cell: Cell) -> str:
@@ -60,7 +65,7 @@ def _column(cell: Cell) -> str:
 def _row(cell: Cell) -> str:
     turns = "" if cell.turns is None else f"{cell.turns} turns"
     depth = "" if cell.depth is None else f"depth {cell.depth * 100:g}%"
-    return ", ".join(filter(None, (turns, depth))) or "accuracy"
+    return ", ".join(filter(None, (turns, depth)))
 
 
 def level(accuracy: float) -> int:

@@ -120,7 +120,10 @@ def _folded(title: str, *blocks: str) -> str:
 
 
 def _facts(facts: tables.Facts) -> str:
-    lines = [f"- **{label}:** {escape(text)}" for label, text in facts[:MAX_ROWS]]
+    lines = [
+        f"{f'- **{label}:**' if label else '  -'} {escape(text)}"
+        for label, text in facts[:MAX_ROWS]
+    ]
     if rest := len(facts[MAX_ROWS:]):
         lines.append(f"- {tables.left_out(rest, 'line')}")
     return "\n".join(lines)

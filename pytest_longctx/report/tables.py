@@ -22,21 +22,24 @@ from pytest_longctx.report.wording import amount, duration, percent, with_interv
 Table = list[list[str]]
 """The first row is the header."""
 Facts = list[tuple[str, str]]
-"""Labels, each with its statement."""
+"""Labels, each with its statement. One without a label goes on from the last."""
 
 WEAKEST_TAGS = 5
 
 
-def item_table(shown: Sequence[Entry]) -> Table:
-    header = ["Item", "Accuracy", "Baseline", "Effective length", "Baseline", "Findings"]
+def item_table(shown: Sequence[Entry], findings: int | None = None) -> Table:
+    """A row for each item, with at most so many of its findings."""
+
+    def change(now: str, before: str) -> str:
+        return f"{now} (was {before})" if before else now
+
+    header = ["Item", "Accuracy", "Effective length", "Findings"]
     rows = [
         [
             entry.name,
-            percent(entry.item.accuracy) or "not measured",
-            percent(entry.item.before),
-            length_label(entry.item.effective),
-            length_label(entry.item.effective_before),
-            ", ".join(entry.findings),
+            change(percent(entry.item.accuracy) or "not measured", percent(entry.item.before)),
+            change(length_label(entry.item.effective), length_label(entry.item.effective_before)),
+            ", ".join(list(entry.findings)[:findings]),
         ]
         for entry in shown
     ]
@@ -122,11 +125,12 @@ def item_facts(item: ItemResult, window: int | None) -> Facts:
     return _stated(
         ("Accuracy", _joined(with_interval(item.accuracy), baseline, control)),
         ("Effective length", _effective(item.effective, window)),
+        ("", item.effective.summary if item.effective else ""),
         ("Depth curve", item.depth_shape or ""),
         ("Decay", "; ".join(decay)),
         ("Rules kept", "; ".join(rules)),
         ("Weakest groups", _curve(tags[:WEAKEST_TAGS])),
-        ("Metrics", ", ".join(map(_metric, item.metrics))),
+        *_metrics(item.metrics),
         ("Outcomes", wording.tally(item.outcomes) if set(item.outcomes) != {"correct"} else ""),
         ("Stability", wording.flips(item.stability)),
         *(("Note", note) for note in item.notes),
@@ -208,17 +212,26 @@ def _effective(effective: EffectiveLength | None, window: int | None) -> str:
         return ""
     counted = amount(effective.server_tokens, "by the server's count")
     advertised = f"window {amount(window)}" if window else ""
-    return f"{effective.label}{_aside(counted, advertised)}. {effective.summary}"
+    return f"{effective.label}{_aside(counted, advertised)}"
 
 
 def _curve(curve: Iterable[Point]) -> str:
     return ", ".join(f"{each.label} {percent(each.accuracy)}" for each in curve if each.accuracy)
 
 
-def _metric(metric: Metric) -> str:
-    before = "" if metric.before is None else f"baseline {wording.metric(metric.before)}"
-    limit = "" if metric.threshold is None else f"threshold {wording.metric(metric.threshold)}"
-    return f"{metric.name} {wording.metric(metric.value)}{_aside(before, limit)}"
+def _metrics(metrics: Iterable[Metric]) -> Facts:
+    """A line for the whole metrics, and one for each breakdown."""
+    lines: dict[str, list[str]] = {"": []}
+    for metric in metrics:
+        whole, _, name = metric.name.partition(":") if ":" in metric.name else ("", "", metric.name)
+        before = "" if metric.before is None else f"was {wording.metric(metric.before)}"
+        limit = "" if metric.threshold is None else f"threshold {wording.metric(metric.threshold)}"
+        figure = f"{name} = {wording.metric(metric.value)}{_aside(before, limit)}"
+        lines.setdefault(whole, []).append(figure)
+    texts = [
+        f"{whole and f'{whole}: '}{', '.join(parts)}" for whole, parts in lines.items() if parts
+    ]
+    return [("" if index else "Metrics", text) for index, text in enumerate(texts)]
 
 
 def _tokens(usage: Totals) -> str:

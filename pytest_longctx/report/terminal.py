@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from pytest_longctx.analysis.result import Analysis, CellResult, ItemResult
 from pytest_longctx.core.grid import Cell
+from pytest_longctx.core.units import plural
 from pytest_longctx.report import tables, wording
 from pytest_longctx.report.entries import Entry, entries
 from pytest_longctx.report.heatmap import heatmaps, legend, level, reading
@@ -13,6 +14,7 @@ from pytest_longctx.report.text import Tinted, clip, columns_of, one_line, paint
 
 DETAIL_LINES = 90
 """Items are shown in full, the gravest first, until they have used this many lines."""
+FEW_ITEMS = 5
 HEATMAP_LINES = 60
 MAX_ROWS = 25
 MAX_FACTS = 20
@@ -49,9 +51,16 @@ class _Screen:
     def report(self, analysis: Analysis) -> Iterator[list[str]]:
         """Blocks of lines."""
         found = entries(analysis)
-        yield from self.details(found, analysis.info.window)
+        details = list(self.details(found, analysis.info.window))
+        shown, rest = found[: len(details)], found[len(details) :]
+        yield from details
+        yield self.wrap("; ".join(legend([entry.item for entry in shown])), "Key: ")
+        if rest:
+            yield self.wrap(
+                f"Heatmaps of {plural(len(rest), 'more item')} are left out: {_SEE_ALL}"
+            )
         if len(found) > 1:
-            yield _capped(table(tables.item_table(found), "<><"), MAX_ROWS + 1, "item")
+            yield _capped(table(tables.item_table(found, findings=1)), MAX_ROWS + 1, "item")
         yield table(tables.kind_table(analysis), "<>><")
         compared = [
             fact
@@ -60,7 +69,8 @@ class _Screen:
             for fact in tables.comparison_facts(suite.comparison)
         ]
         yield self.facts(compared)
-        yield self.facts([("Run", analysis.info.id), *tables.run_facts(analysis)])
+        notes = [("Note", f"{entry.name}: {note}") for entry in rest for note in entry.item.notes]
+        yield self.facts([("Run", analysis.info.id), *tables.run_facts(analysis), *notes])
         yield self.verdict(analysis)
 
     def side_by_side(self, analyses: tuple[Analysis, ...]) -> Iterator[list[str]]:
@@ -68,21 +78,17 @@ class _Screen:
         yield from map(self.verdict, analyses)
 
     def details(self, found: list[Entry], window: int | None) -> Iterator[list[str]]:
-        shown: list[ItemResult] = []
+        """The first items in full. Of many, those without findings make way for any with some."""
+        troubled = [entry for entry in found if entry.findings]
         used = 0
-        for entry in found:
+        for entry in troubled if troubled and len(found) > FEW_ITEMS else found:
             if used >= DETAIL_LINES:
                 break
             title = self.paint(one_line(f"{entry.name} ({entry.item.plan.kind})"), "1")
             maps = _capped(self.heatmaps(entry.item), HEATMAP_LINES, "line")
             block = [title, *maps, *self.facts(tables.item_facts(entry.item, window), "  ")]
             yield block
-            shown.append(entry.item)
             used += len(block) + 1
-        closing = self.wrap(";  ".join(legend(shown)))
-        if rest := len(found) - len(shown):
-            closing.append(f"... {tables.left_out(rest, 'item')}: {_SEE_ALL}")
-        yield closing
 
     def heatmaps(self, item: ItemResult) -> list[str]:
         """A grid for each variant, side by side where they fit and folded where one does not."""

@@ -54,7 +54,9 @@ def amount(count: float | None, unit: str = "") -> str:
 
 def metric(value: float | None) -> str:
     """A scorer's own measurement, which need not be a share."""
-    return "" if value is None else f"{round(value, 4):g}"
+    if value is None:
+        return ""
+    return f"{value:.2f}" if round(value, 2) == value else f"{value:.3f}"
 
 
 def flips(stability: Stability | None) -> str:

@@ -51,7 +51,7 @@ def test_hostile_text_makes_no_markup_mention_or_column():
     assert "&lt;/script&gt;" in rendered
     assert set(re.findall(r"<(\w+)", rendered)) <= set(OWN_TAGS.split())
     assert not re.search(r"@team|#12|https:", re.sub(r"<code>.*?</code>", "", rendered))
-    assert len(re.findall(r"x00</td>\n<td>76%</td>", rendered)) == 1
+    assert len(re.findall(r"x00</td>\n<td>76% \(was 100%\)</td>", rendered)) == 1
 
 
 def test_a_large_run_fits_a_comment_and_keeps_the_verdict():

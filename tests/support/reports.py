@@ -2,30 +2,26 @@
 
 import random
 from dataclasses import replace
-from itertools import product
+from functools import partial
 
 from pytest_longctx.analysis.baseline import write_baseline
 from pytest_longctx.analysis.record import record
 from pytest_longctx.analysis.result import TrendPoint
 from pytest_longctx.core.chat import Reply, Usage
-from pytest_longctx.core.grid import Cell, ItemPlan, SuitePlan
-from pytest_longctx.core.run import Charge, Run, RunInfo, Sample, StoredBaseline
+from pytest_longctx.core.run import Run, Sample
 from pytest_longctx.core.score import Outcome, Score
 from pytest_longctx.engine.journal import Journal
 from pytest_longctx.engine.store import create_journal_path
+from tests.support import runs
+from tests.support.runs import SUITE
 
-SUITE = "evals/retrieval.longctx.yaml"
-LENGTHS = (8_000, 32_000, 64_000, 128_000, 200_000)
-DEPTHS = (0, 0.25, 0.5, 0.75, 1)
 HOSTILE = (
     "</script><script>window.owned=1</script><img src=x onerror='window.owned=1'><!--"
     " [link](https://example.invalid) | @team #12 **bold** `tick \x1b[2J\r\n::error::x\x00"
 )
 
 
-def item(name="checksum", lengths=LENGTHS, depths=DEPTHS, variants=("filler",), **fields):
-    cells = tuple(Cell(*each) for each in product(lengths, depths, variants))
-    return replace(ItemPlan(SUITE, name, "niah", "words", cells, material=name), **fields)
+item = partial(runs.item, variants=("filler",))
 
 
 def perfect(slot, cell):
@@ -49,22 +45,16 @@ def simulate(answer=perfect, items=None, *, before=None, text=None, price=1.25e-
 
     `before` answers for the baseline, and `text` stands for every question and reply.
     """
-    items = items or [item()]
-    defaults = {"model": "sim:new", "simulated": True, "window": 256_000, "id": "20270102-090000"}
-    run = Run(RunInfo(started="2027-01-02T09:00:00+00:00", **defaults | info), seconds=214.0)
-    run.suites[SUITE] = suite = SuitePlan(SUITE, tuple(items))
+    suite = runs.suite(*items or [item()])
     stored = _baseline(simulate(before, items, text=text, model="sim:old")) if before else None
-    run.baselines[SUITE] = StoredBaseline("evals/baselines/retrieval.sim.json", stored)
+    defaults = {"model": "sim:new", "simulated": True, "window": 256_000, "id": "20270102-090000"}
+    run = runs.plan(suite, baseline=stored, **defaults | info)
     for plan in suite.items:
         for cell in plan.cells:
             for slot in plan.slots(cell):
                 if outcome := answer(slot, cell):
-                    sample = _sample(slot, cell, outcome, text, price)
-                    run.selected.add(slot.cell_key)
-                    run.add(sample)
-                    run.charges.append(
-                        Charge("sample", sample.tokens, sample.reply, sample.cost_usd)
-                    )
+                    runs.add(run, _sample(slot, cell, outcome, text, price))
+    run.selected, run.seconds = set(run.samples), 214.0
     return run
 
 

@@ -49,8 +49,6 @@ def charts(sides: list[Side], *, with_baseline: bool) -> list[Chart]:
         accuracy("Accuracy by depth", "by_depth"),
         accuracy("Accuracy by turns", "by_turns"),
         *(_rules(side, "" if with_baseline else f": {side.name}") for side in sides),
-        *(_trend(sides[0]) if with_baseline else ()),
-        *_performance(sides),
     )
     return [chart for chart in found if chart]
 
@@ -101,11 +99,11 @@ def _rules(side: Side, suffix: str) -> Chart | None:
     return plot(f"Rules kept by turns{suffix}", _steps(rules.values()), series, percent, top=1)
 
 
-def _trend(side: Side) -> Iterator[Chart | None]:
+def trends(side: Side) -> Iterator[Chart | None]:
     plan = side.item.plan
     trend = next(suite.trend for suite in side.analysis.suites if suite.path == plan.suite)
     points = {
-        "now" if point.source == "run" else f"#{number}": point
+        f"{'now' if point.source == 'run' else point.date[:10]}\n#{number} {point.model}": point
         for number, point in enumerate(trend, 1)
     }
     for title, attribute, spell, top in (
@@ -116,7 +114,7 @@ def _trend(side: Side) -> Iterator[Chart | None]:
         yield plot(title, list(points), [Series("", side.style, figures)], spell, top)
 
 
-def _performance(sides: list[Side]) -> Iterator[Chart | None]:
+def speeds(sides: list[Side]) -> Iterator[Chart | None]:
     lengths = sorted({length for side in sides for length in side.item.performance_by_length})
 
     def series(side: Side, attribute: str, note: str = "", style: str = "") -> Series:

@@ -8,7 +8,7 @@ from pytest_longctx.core.grid import Cell
 from pytest_longctx.report import tables, wording
 from pytest_longctx.report.entries import Entry
 from pytest_longctx.report.heatmap import Heatmap, heatmaps
-from pytest_longctx.report.html.charts import Bars, Side, bars, charts
+from pytest_longctx.report.html.charts import Bars, Side, bars, charts, speeds, trends
 from pytest_longctx.report.html.plot import Chart
 from pytest_longctx.report.html.samples import Samples
 
@@ -41,6 +41,8 @@ class Section:
     """Where the page's script finds each cell's samples."""
     charts: list[Chart]
     bars: list[Bars]
+    trends: list[Chart]
+    speeds: list[Chart]
     open: bool
 
 
@@ -75,6 +77,8 @@ class Page:
             samples=self.samples.add(gravest.name, sides, with_baseline=not self.several),
             charts=charts(sides, with_baseline=not self.several),
             bars=bars(sides, with_baseline=not self.several),
+            trends=[] if self.several else list(filter(None, trends(sides[0]))),
+            speeds=list(filter(None, speeds(sides))),
             open=index < (MAX_OPEN if troubled else ALWAYS_OPEN),
         )
 

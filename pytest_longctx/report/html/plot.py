@@ -9,7 +9,8 @@ from pytest_longctx.analysis.result import Estimate
 Figure = Estimate | float | None
 
 LEFT, RIGHT, TOP, BOTTOM = 52, 312, 10, 140
-MAX_LABELS = 6
+_LETTER = 7.5
+"""How wide a label's letters are."""
 _DODGE = 5
 """Series stand this far apart, so that equal values and their intervals stay visible."""
 
@@ -52,7 +53,10 @@ def plot(
     spell: Callable[[float], str],
     top: float = 0,
 ) -> Chart | None:
-    """None unless some series has two points. Without `top`, the axis fits the figures."""
+    """None unless some series has two points. Without `top`, the axis fits the figures.
+
+    The first line of a step is its label; the rest shows with its points.
+    """
     series = [each for each in series if _values(each)]
     if all(len(_values(each)) < 2 for each in series):
         return None
@@ -79,11 +83,12 @@ def plot(
             path, pen = f"{path}{pen}{x} {y}", "L"
         return Line(each, path, marks)
 
-    every = math.ceil(len(steps) / MAX_LABELS)
+    labels = {step: step.partition("\n")[0] for step in steps}
+    every = math.ceil(_LETTER * (max(map(len, labels.values())) + 1) / pitch)
     return Chart(
         title,
         [line(index, each) for index, each in enumerate(series)],
-        [(round(places[step], 1), step) for step in steps[::-every]],
+        [(round(places[step], 1), labels[step]) for step in steps[::-every]],
         [(height(value), spell(value)) for value in (0, top / 2, top)],
     )
 
