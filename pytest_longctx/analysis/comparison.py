@@ -151,14 +151,14 @@ def _describe(suspect: Suspect) -> Shift:
 
 def _examples(shift: Shift) -> Iterator[str]:
     for each in shift.examples[:2]:
-        yield f"{each.sample.slot.item}::{each.sample.slot.cell}"
+        yield f"for example {each.sample.slot.item}::{each.sample.slot.cell}"
         yield from (f"  {line}" for line in example(each.sample))
         if each.before:
             yield f"  baseline: {each.before.reply or '(empty)'}"
 
 
 def obstacle(docket: Docket, suite: SuitePlan, trial: Trial | None) -> Verdict | None:
-    """The gate's verdict when the baseline is missing or cannot be used, whatever the model says."""
+    """The gate's verdict if the baseline is missing or unusable, whatever the model says."""
     info, baseline = docket.run.info, docket.baseline(suite.path)
     if info.gate == "thresholds":
         return Verdict("skip", "thresholds decide, as --longctx-gate asks")

@@ -44,7 +44,7 @@ def item_result(docket: Docket, item: ItemPlan) -> ItemResult:
     if any(recorded.values()):
         tallies = {cell: tally(item, cell, own) for cell, own in restored.items()}
         effective_before = measure(ladder(item, tallies))
-    lengths = defaultdict(list)
+    lengths: dict[int, list[Sample]] = defaultdict(list)
     for cell, own in now.items():
         if cell.length and own:
             lengths[cell.length] += own

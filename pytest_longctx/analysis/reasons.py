@@ -75,6 +75,7 @@ def _successes(suites: Sequence[SuiteResult]) -> Iterator[str]:
     if not statuses:
         yield "every test passed"
     elif excused:
-        yield f"{passed:,} of {plural(passed + excused, 'cell')} met the accuracy threshold, and the others do not decide"
+        met = f"{passed:,} of {plural(passed + excused, 'cell')} met the accuracy threshold"
+        yield f"{met}, and the others do not decide"
     else:
         yield f"{plural(passed, 'cell')} met the accuracy threshold"

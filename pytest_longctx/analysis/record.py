@@ -18,7 +18,7 @@ from pytest_longctx.analysis.wording import said
 from pytest_longctx.core.chat import Reply, Usage
 from pytest_longctx.core.digest import canonical
 from pytest_longctx.core.grid import Case, Cell, ItemPlan, Slot, SuitePlan, Thresholds
-from pytest_longctx.core.run import Run, RunInfo, Sample
+from pytest_longctx.core.run import Charge, Run, RunInfo, Sample
 from pytest_longctx.core.score import Score
 
 
@@ -123,6 +123,8 @@ def as_run(baseline: Baseline, source: str, suite_path: str) -> Run:
     items = (_restore(run, suite_path, name, item) for name, item in baseline.items.items())
     run.suites[suite_path] = SuitePlan(suite_path, tuple(item for item in items if item.cells))
     run.selected = set(run.samples)
+    samples = (sample for held in run.samples.values() for sample in held.values())
+    run.charges = [Charge("sample", each.tokens, each.reply, each.cost_usd) for each in samples]
     return run
 
 

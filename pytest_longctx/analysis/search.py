@@ -19,7 +19,8 @@ def next_probes(docket: Docket, item: ItemPlan) -> list[Slot]:
     in_full = (cell for cell in _required(item) if cell in cells)
     if slots := [slot for cell in in_full for slot in docket.tally(item, cell).missing]:
         return slots
-    steps, boundary = climb(docket, item), []
+    steps = climb(docket, item)
+    boundary: list[Tally] = []
     for rung in steps.rungs:
         counts = [rung.tallies[cell] for cell in _hardest_first(rung) if cell in cells]
         if rung.failed or any(count.unscored for count in counts):

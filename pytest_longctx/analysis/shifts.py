@@ -122,7 +122,7 @@ def _apart(slices: Iterable[Slice], taken: Sequence[Slice] = ()) -> list[Slice]:
 
 
 def shift_of(part: Slice, remark: str = "") -> Shift:
-    """Describe a slice, with the pairs that moved furthest its way."""
+    """Describe a slice, with examples from different cells or cases that moved its way."""
     before, after = (mean(side) for side in zip(*part.units.values(), strict=True))
     change = paired_change([now - was for was, now in part.units.values()])
     lost = sum(drop > 0 for drop in part.group.drops.values())
@@ -132,11 +132,17 @@ def shift_of(part: Slice, remark: str = "") -> Shift:
     def movement(pair: Pair) -> float:
         return way * (pair.after - pair.before.value)
 
-    moved = (pair for each in part.evidence for pair in each.pairs if movement(pair) < 0)
+    moved = {
+        (pair.item.id, pair.cell, pair.case.id): pair
+        for each in part.evidence
+        for pair in each.pairs
+        if movement(pair) < 0
+    }.values()
     examples = tuple(
         SampleResult(pair.sample, pair.before) for pair in nsmallest(3, moved, movement)
     )
-    place = f"{part.item}, {part.where}" if part.item else f"all items, {part.where}"
+    place = part.item or "all items"
+    place += "" if part.where == EVERYWHERE else f", {part.where}"
     summary = (
         f"{place}: {percent(before)} to {percent(after)}, {lost} lost, {gained} gained "
         f"({remark or f'95% interval {change.low * 100:+.0f} to {change.high * 100:+.0f} points'})"

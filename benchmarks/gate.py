@@ -1,0 +1,154 @@
+"""Simulate how often the baseline gate turns a run red: python -m benchmarks.gate
+
+Every trial records a new baseline, draws a candidate through the real referee under default
+options, and asks `analyze` for the verdict. The models are seeded dice, not language models.
+"""
+
+import argparse
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import sqrt
+from statistics import NormalDist
+
+from pytest_longctx.analysis.analyze import analyze
+from pytest_longctx.analysis.stats import wilson
+from pytest_longctx.core.digest import Dice
+from tests.support import runs
+from tests.support.runs import is_middle, typical
+
+MOST_OVERHEAD = 0.02
+HAYSTACK_CORRELATION = 0.3
+NORMAL = NormalDist()
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    models: Callable
+    """From a trial's dice to its baseline model and its candidate."""
+    at_most: float | None = None
+    at_least: float | None = None
+    suites: int = 1
+    questions: int = 0
+
+
+def beside(candidate):
+    return lambda dice: (typical, candidate)
+
+
+def better(cell, slot):
+    return (1 + typical(cell, slot)) / 2
+
+
+def worse(cell, slot):
+    return typical(cell, slot) - 0.25
+
+
+def middle_collapse(cell, slot):
+    return 0.1 if is_middle(cell) and cell.length >= 128_000 else typical(cell, slot)
+
+
+def one_length(cell, slot):
+    return 0.3 if cell.length == 128_000 else typical(cell, slot)
+
+
+def dead_cell(cells):
+    def models(dice):
+        dead = dice.pick(cells)
+        return typical, lambda cell, slot: 0.0 if cell == dead else typical(cell, slot)
+
+    return models
+
+
+def traded_questions(dice):
+    """Each always misses six questions that the other gets, and 2% of the rest by chance."""
+    missed = [f"q{n}" for n in dice.sample(range(300), 12)]
+    return [
+        lambda cell, slot, own=own: (
+            0.0 if slot.case in own else 1.0 if slot.case in missed else 0.98
+        )
+        for own in (missed[:6], missed[6:])
+    ]
+
+
+CELLS = runs.item().cells
+WEAKEST = [cell for cell in CELLS if typical(cell, None) == 0.8]
+ROWS = (
+    Row("the same model", beside(typical), at_most=0.02),
+    Row("a better model", beside(better), at_most=0.02),
+    Row("the same model, 10 suites", beside(typical), at_most=0.02, suites=10),
+    Row("300 questions, six traded", traded_questions, at_most=0.02, questions=300),
+    Row("25 points worse everywhere", beside(worse), at_least=0.95),
+    Row("middle depths at 10% from 128k", beside(middle_collapse), at_least=0.99),
+    Row("128k at 30%", beside(one_length), at_least=0.90),
+    Row("any one cell at 0%", dead_cell(CELLS), at_least=0.85),
+    Row("one of the weakest cells at 0%", dead_cell(WEAKEST), at_least=0.85),
+)
+
+
+def on_shared_haystacks(model, dice):
+    """Make some haystacks harder than others, while each cell keeps its accuracy on average."""
+
+    def chance(cell, slot):
+        if (usual := model(cell, slot)) in (0, 1):
+            return usual
+        ease = NORMAL.inv_cdf(dice.fork(slot.suite, cell.length, slot.repeat).random())
+        level = NORMAL.inv_cdf(usual) + sqrt(HAYSTACK_CORRELATION) * ease
+        return NORMAL.cdf(level / sqrt(1 - HAYSTACK_CORRELATION))
+
+    return chance
+
+
+def trial(row, dice, shared):
+    """Whether the run is red, and the share that confirming calls add to its tokens."""
+    item = runs.questions(row.questions) if row.questions else runs.item(share_haystack=shared)
+    suites = [runs.suite(item, path=f"suite{n}.longctx.yaml") for n in range(row.suites)]
+    old, new = row.models(dice)
+    if shared:
+        old, new = (on_shared_haystacks(model, dice.fork("haystacks")) for model in (old, new))
+    baseline = runs.recorded(*suites, model=old, seed=dice.random())
+    run = runs.simulate(*suites, model=new, seed=dice.random(), baseline=baseline)
+    samples = [sample for held in run.samples.values() for sample in held.values()]
+    first = sum(sample.tokens for sample in samples if sample.slot.repeat < item.repeats)
+    return analyze(run).verdict != "pass", sum(sample.tokens for sample in samples) / first - 1
+
+
+def report(row, trials, seed, shared):
+    """Print a row, and return whether it holds."""
+    trials = trials if row.suites == 1 else max(1, trials // 2)
+    results = [trial(row, Dice(seed, row.name, n), shared) for n in range(trials)]
+    red = wilson([float(is_red) for is_red, _ in results])
+    overhead = sum(extra for _, extra in results) / trials
+    if row.at_most:
+        target, holds = (
+            f"<= {row.at_most:.0%}",
+            red.value <= row.at_most and overhead < MOST_OVERHEAD,
+        )
+    else:
+        target, holds = f">= {row.at_least:.0%}", red.value >= row.at_least
+    interval = f"{red.low:.1%} to {red.high:.1%}"
+    figures = f"{trials:6}{red.value:8.1%}  {interval:17}{target:8}{overhead:+8.2%}"
+    print(f"{row.name:32}{figures}  {'holds' if holds else 'MISSED'}", flush=True)
+    return holds
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--trials", type=int, default=1000, help="halved for ten suites")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--only", default="", metavar="TEXT", help="rows whose name holds this")
+    args = parser.parse_args()
+    held = []
+    for shared, title in ((False, "separate haystacks"), (True, "shared, unequal haystacks")):
+        print(f"\nSimulation, {title}")
+        print(
+            f"{'candidate':32}{'trials':>6}{'red':>8}  {'95% interval':17}{'target':8}{'tokens':>8}"
+        )
+        rows = (row for row in ROWS if args.only in row.name and not (shared and row.questions))
+        held += [report(row, args.trials, args.seed, shared) for row in rows]
+    return 0 if all(held) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,114 @@
+"""Set two runs or baseline files side by side, and say whether the second is worse."""
+
+import argparse
+from collections.abc import Iterator
+from pathlib import Path
+
+from pytest_longctx.analysis.analyze import analyze
+from pytest_longctx.analysis.baseline import Baseline, parse_baseline
+from pytest_longctx.analysis.record import as_run
+from pytest_longctx.analysis.result import Analysis, ItemResult, SuiteResult
+from pytest_longctx.core.errors import LongctxError
+from pytest_longctx.core.grid import SuitePlan
+from pytest_longctx.core.run import Run
+from pytest_longctx.core.units import format_usd, plural
+from pytest_longctx.engine.store import load_run
+from pytest_longctx.report import tables, wording
+from pytest_longctx.report.text import one_line, table
+
+Column = dict[tuple[str, str], str]
+"""One side's figures, by item and name."""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("a", metavar="A", help="a run's id, path or URL, or a baseline file")
+    parser.add_argument("b", metavar="B", help="the one to hold against it")
+
+
+def run(args: argparse.Namespace) -> int:
+    a, b = _open(args.a), _open(args.b)
+    sides = analyze(a), analyze(b, against=a)
+    is_qualified = any(len(side.suites) > 1 for side in sides)
+    columns = [_column(side, is_qualified) for side in sides]
+    rows, above = [["", "", "A", "B"]], ""
+    order = {item: n for n, (item, _) in enumerate({**columns[0], **columns[1]})}
+    for item, name in sorted({**columns[0], **columns[1]}, key=lambda key: order[key[0]]):
+        if any(figures := [column.get((item, name), "") for column in columns]):
+            rows.append(["" if item == above else item, name, *(each or "-" for each in figures)])
+            above = item
+    print("\n".join(table(rows)))
+    for suite in sides[1].suites:
+        print("", *_paired(suite), sep="\n")
+    return 0
+
+
+def read_baseline_file(path: Path) -> tuple[Path, Baseline]:
+    """A baseline, after the path that its suite has or once had."""
+    try:
+        text = path.read_text(encoding="utf-8-sig", errors="replace")
+    except OSError as error:
+        raise LongctxError(f"cannot read {path}: {error.strerror}") from None
+    # Both a suite's name and a baseline's may hold dots, so the files beside it must tell.
+    folder = path.absolute().parent.parent
+    suites = (each for each in sorted(folder.glob("*")) if each.suffix in (".yaml", ".yml", ".py"))
+    owners = (each for each in suites if path.name.startswith(f"{SuitePlan(each.name, ()).name}."))
+    gone = folder / f"{path.name.partition('.')[0]}.longctx.yaml"
+    owner = max(owners, key=lambda each: len(SuitePlan(each.name, ()).name), default=gone)
+    return owner, parse_baseline(text, str(path))
+
+
+def _open(ref: str) -> Run:
+    if "://" in ref or not ref.lower().endswith(".json"):
+        return load_run(ref)
+    suite, baseline = read_baseline_file(Path(ref))
+    return as_run(baseline, ref, suite.name)
+
+
+def _column(analysis: Analysis, is_qualified: bool) -> Column:
+    info, usage = analysis.info, analysis.usage
+    column = {
+        ("", "source"): info.id,
+        ("", "model"): wording.model_name(info),
+        ("", "labels"): wording.pairs(info.labels),
+        ("", "accuracy"): wording.with_interval(analysis.accuracy),
+        ("", "tokens sent"): wording.amount(usage.sent_tokens),
+        ("", "tokens counted"): wording.amount(usage.input_tokens),
+        ("", "cost"): format_usd(usage.cost_usd),
+    }
+    for suite in analysis.suites:
+        for item in suite.items:
+            name = f"{suite.name}::{item.plan.id}" if is_qualified else item.plan.id
+            column |= {(name, label): figure for label, figure in _figures(item)}
+    return column
+
+
+def _figures(item: ItemResult) -> Iterator[tuple[str, str]]:
+    speed = item.performance
+    yield "accuracy", wording.with_interval(item.accuracy)
+    yield "effective length", tables.length_label(item.effective)
+    yield "tokens a sample", wording.amount(speed.server_tokens or speed.tokens)
+    yield "cost a sample", "" if speed.cost_usd is None else format_usd(speed.cost_usd)
+    yield "first token", wording.duration(speed.first_token_seconds)
+    yield from ((metric.name, wording.metric(metric.value)) for metric in item.metrics)
+
+
+def _paired(suite: SuiteResult) -> list[str]:
+    found = suite.comparison
+    if not found:
+        return [one_line(f"{suite.name}: only B has this suite")]
+    if not found.overall:
+        verdict = "A and B have no case in common"
+    elif found.drops:
+        verdict = "B is better in parts and worse in others" if found.improvements else "B is worse"
+    elif found.improvements:
+        verdict = "B is better"
+    else:
+        verdict = "no difference that noise does not explain"
+    pairs = f", over {plural(found.overall.change.samples, 'pair')}" if found.overall else ""
+    renamed = {"Stale": "Other cases", "Not covered": "Only in B"}
+    facts = [
+        ["", renamed.get(label, label), statement]
+        for label, statement in tables.comparison_facts(found)
+        if label != "Baseline"
+    ]
+    return [one_line(f"{suite.name}: {verdict}{pairs}"), *table(facts)]

@@ -1,0 +1,102 @@
+"""Show each item's accuracy and effective length over accepted baselines and stored runs."""
+
+import argparse
+import os
+import sys
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from pytest_longctx.analysis.result import TrendPoint
+from pytest_longctx.analysis.trend import headline
+from pytest_longctx.commands.compare import read_baseline_file
+from pytest_longctx.core.errors import LongctxError
+from pytest_longctx.core.units import format_tokens
+from pytest_longctx.engine.store import journal_paths, open_journal, project_root
+from pytest_longctx.report import wording
+from pytest_longctx.report.text import one_line, table
+
+_HEADER = ("date", "source", "model", "accuracy", "effective length", "labels")
+
+
+class _Entry(NamedTuple):
+    point: TrendPoint
+    source: str
+    simulated: bool
+    estimated: bool = False
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "baselines",
+        nargs="*",
+        type=Path,
+        metavar="BASELINE",
+        help="show only the suites of these files; default: every suite of the project",
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    root = project_root()
+    suites: dict[Path, list[_Entry]] = defaultdict(list)
+    for path in args.baselines or _baseline_files(root):
+        try:
+            suite, baseline = read_baseline_file(path)
+        except LongctxError as error:
+            if args.baselines:
+                raise
+            print(f"left out: {one_line(str(error))}", file=sys.stderr)
+            continue
+        history = (_Entry(point, path.name, baseline.simulated) for point in baseline.history)
+        suites[suite.resolve()] += history
+    for stored in map(open_journal, journal_paths(root)):
+        info = stored.info
+        for plan in stored.suites.values():
+            suite = (root / plan.path).resolve()
+            if args.baselines and suite not in suites:
+                continue
+            is_listed = any(each.point.date == info.started for each in suites[suite])
+            if not (info.updating and is_listed):
+                point = headline(stored, plan.items)
+                suites[suite].append(_Entry(point, f"run {info.id}", info.simulated, info.search))
+    blocks = [
+        block
+        for suite, entries in sorted(suites.items())
+        for block in _blocks(Path(os.path.relpath(suite, root)).as_posix(), entries)
+    ]
+    nothing = "No baseline or stored run has measured an item's whole grid yet."
+    print("\n\n".join(blocks) or nothing)
+    return 0
+
+
+def _baseline_files(root: Path) -> Iterator[Path]:
+    for folder, children, names in os.walk(root):
+        is_foreign = "pyvenv.cfg" in names or Path(folder).name == "node_modules"
+        children[:] = [] if is_foreign else sorted(c for c in children if not c.startswith("."))
+        if Path(folder).name == "baselines":
+            yield from sorted(Path(folder).glob("*.*.json"))
+
+
+def _blocks(suite: str, entries: list[_Entry]) -> Iterator[str]:
+    """A table for each item, oldest first."""
+    rows = defaultdict(list)
+    for entry in sorted(entries, key=lambda each: each.point.date):
+        for item in {**entry.point.accuracy, **entry.point.effective_length}:
+            rows[item].append(_row(entry, item))
+    for item, own in rows.items():
+        yield "\n".join([one_line(f"{suite}::{item}"), *table([_HEADER, *own], "<<<>><")])
+
+
+def _row(entry: _Entry, item: str) -> tuple[str, ...]:
+    point = entry.point
+    length = point.effective_length.get(item)
+    reach = "-" if length is None else format_tokens(length) if length else "not established"
+    return (
+        wording.moment(point.date),
+        entry.source,
+        f"{point.model} (simulation)" if entry.simulated else point.model,
+        wording.percent(point.accuracy.get(item)) or "-",
+        f"about {reach}" if entry.estimated and length else reach,
+        wording.pairs(point.labels),
+    )
