@@ -8,7 +8,7 @@
 #   longctx compare FIRST_RUN SECOND_RUN
 #
 # READER_MODEL=sim:strong shows tokens and `retrieval_hit` for free. Its accuracy means
-# nothing, because a simulated reader knows the answer without reading.
+# nothing, because a simulated reader does not read.
 defaults:
   lengths: [1k, 4k, 32k]
   repeats: 2

@@ -43,12 +43,15 @@ class PythonFunction(Provider):
         offered = _offer(request)
         wanted = self._parameters.items()
         started = time.perf_counter()
+        charged: list[Usage] = []
 
         async def ask(model: str, messages: list[Message]) -> Reply:
             try:
-                return await call.ask(model, messages)
+                reply = await call.ask(model, messages)
             except TransientError as error:  # retried already, so the whole function is not
                 raise CallError(str(error)) from None
+            charged.append(reply.usage)
+            return reply
 
         def run(ask: object) -> Any:
             values = {
@@ -70,9 +73,9 @@ class PythonFunction(Provider):
             raise
         except BaseException as error:  # sys.exit() and pytest.fail() must not end the engine
             raise CallError(f"{self._name} raised {_describe(error)}") from error
-        return self._reply(result, time.perf_counter() - started)
+        return self._reply(result, time.perf_counter() - started, charged)
 
-    def _reply(self, result: object, seconds: float) -> Reply:
+    def _reply(self, result: object, seconds: float, charged: list[Usage]) -> Reply:
         reply = Reply(result) if isinstance(result, str) else result
         if not isinstance(reply, Reply):
             found = type(reply).__name__
@@ -82,11 +85,12 @@ class PythonFunction(Provider):
         if len(reply.text) > MAX_REPLY_CHARACTERS:
             limit = f"{MAX_REPLY_CHARACTERS:,} characters"
             raise CallError(f"{self._name} returned over {limit}; return only the answer")
-        # A pipeline that passes on its reader's reply took longer than the reader did.
+        # A reader's reply that is passed on has been counted already, and took less time.
+        usage = Usage() if reply.usage in charged else reply.usage
         first_token = reply.first_token_seconds
         if first_token is not None and reply.seconds is not None:
             first_token += max(seconds - reply.seconds, 0)
-        return replace(reply, first_token_seconds=first_token, seconds=seconds)
+        return replace(reply, usage=usage, first_token_seconds=first_token, seconds=seconds)
 
     @cached_property
     def _function(self) -> Callable[..., Any]:

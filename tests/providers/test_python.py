@@ -5,7 +5,7 @@ from textwrap import dedent
 
 import pytest
 
-from pytest_longctx.core.chat import Reply
+from pytest_longctx.core.chat import Reply, Usage
 from pytest_longctx.providers.base import CallError, FatalError, TransientError
 
 
@@ -19,7 +19,7 @@ def function(offline, tmp_path):
 
 
 async def echo(model, messages):
-    return Reply(f"{model} read {messages[0]['content']}")
+    return Reply(f"{model} read {messages[0]['content']}", usage=Usage(9))
 
 
 @pytest.mark.parametrize(
@@ -72,8 +72,9 @@ def test_the_function_cannot_alter_the_request(function):
         "async def answer(messages, ask): return await ask('reader', messages)",
     ],
 )
-def test_it_can_ask_another_model(function, source):
-    assert function(source)("Hello", ask=echo).text == "reader read Hello"
+def test_it_can_ask_another_model_whose_tokens_count_once(function, source):
+    reply = function(source)("Hello", ask=echo)
+    assert (reply.text, reply.usage) == ("reader read Hello", Usage())
 
 
 def test_a_reader_that_was_given_up_on_is_not_retried_all_over(function):
