@@ -121,7 +121,7 @@ def _folded(title: str, *blocks: str) -> str:
 
 def _facts(facts: tables.Facts) -> str:
     lines = [
-        f"{f'- **{label}:**' if label else '  -'} {escape(text)}"
+        f"- **{label}:** {escape(text)}" if label else f"  - {escape(text)}"
         for label, text in facts[:MAX_ROWS]
     ]
     if rest := len(facts[MAX_ROWS:]):

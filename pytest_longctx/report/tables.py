@@ -138,18 +138,16 @@ def item_facts(item: ItemResult, window: int | None) -> Facts:
 
 
 def comparison_facts(comparison: Comparison) -> Facts:
-    if comparison.detectable is None:
-        sensitivity = "too few samples to prove any drop"
-    else:
-        sensitivity = f"would catch a drop of {comparison.detectable * 100:.0f} points everywhere"
+    drops = [shift.summary for shift in comparison.drops]
+    overall = comparison.overall.summary if comparison.overall else "nothing to pair"
     return _stated(
         ("Baseline", f"{comparison.model} in {comparison.source}"),
         *(("Changed", difference) for difference in comparison.differences),
-        ("Overall", comparison.overall.summary if comparison.overall else "nothing to pair"),
-        *(("Worse", shift.summary) for shift in comparison.drops),
+        ("Overall", "" if overall in drops else overall),
+        *(("Worse", drop) for drop in drops),
         *(("Unproven", shift.summary) for shift in comparison.suspicious),
         *(("Better", shift.summary) for shift in comparison.improvements),
-        ("Sensitivity", sensitivity if comparison.overall else ""),
+        ("Sensitivity", wording.sensitivity(comparison) if comparison.overall else ""),
         ("Stale", ", ".join(comparison.stale)),
         ("Not covered", ", ".join(comparison.uncovered)),
     )

@@ -18,6 +18,7 @@ FEW_ITEMS = 5
 HEATMAP_LINES = 60
 MAX_ROWS = 25
 MAX_FACTS = 20
+MAX_BASELINES = 4
 MAX_REASONS = 8
 MAX_STATEMENT = 500
 
@@ -62,13 +63,7 @@ class _Screen:
         if len(found) > 1:
             yield _capped(table(tables.item_table(found, findings=1)), MAX_ROWS + 1, "item")
         yield table(tables.kind_table(analysis), "<>><")
-        compared = [
-            fact
-            for suite in sorted(analysis.suites, key=tables.failed_first)
-            if suite.comparison
-            for fact in tables.comparison_facts(suite.comparison)
-        ]
-        yield self.facts(compared)
+        yield from self.comparisons(analysis)
         notes = [("Note", f"{entry.name}: {note}") for entry in rest for note in entry.item.notes]
         yield self.facts([("Run", analysis.info.id), *tables.run_facts(analysis), *notes])
         yield self.verdict(analysis)
@@ -76,6 +71,17 @@ class _Screen:
     def side_by_side(self, analyses: tuple[Analysis, ...]) -> Iterator[list[str]]:
         yield _capped(table(tables.side_by_side(analyses)), DETAIL_LINES, "item")
         yield from map(self.verdict, analyses)
+
+    def comparisons(self, analysis: Analysis) -> Iterator[list[str]]:
+        suites = sorted(analysis.suites, key=tables.failed_first)
+        compared = [suite.comparison for suite in suites if suite.comparison]
+        told: set[tuple[str, str]] = set()
+        for comparison in compared[:MAX_BASELINES]:
+            facts = tables.comparison_facts(comparison)
+            yield self.facts([fact for fact in facts if fact not in told])
+            told.update(fact for fact in facts if fact[0] == "Changed")
+        if rest := len(compared[MAX_BASELINES:]):
+            yield [f"... {tables.left_out(rest, 'baseline')}: {_SEE_ALL}"]
 
     def details(self, found: list[Entry], window: int | None) -> Iterator[list[str]]:
         """The first items in full. Of many, those without findings make way for any with some."""

@@ -3,7 +3,7 @@
 import shlex
 
 from pytest_longctx.analysis import wording as phrases
-from pytest_longctx.analysis.result import Analysis, Estimate, Stability
+from pytest_longctx.analysis.result import Analysis, Comparison, Estimate, Stability
 from pytest_longctx.core.chat import Reply
 from pytest_longctx.core.run import RunInfo
 from pytest_longctx.core.units import format_amount, plural
@@ -64,6 +64,12 @@ def flips(stability: Stability | None) -> str:
         return ""
     prompts = plural(stability.prompts, "repeated prompt")
     return f"{stability.flipped:,} of {prompts} flipped: {with_interval(stability.rate)}"
+
+
+def sensitivity(comparison: Comparison) -> str:
+    if comparison.detectable is None:
+        return "too few samples to prove any drop"
+    return f"would catch a drop of {phrases.points(comparison.detectable)} everywhere"
 
 
 def tally(outcomes: dict[str, int]) -> str:

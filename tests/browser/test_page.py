@@ -19,7 +19,8 @@ CONTRAST = """() => {
       .map((c) => c <= 0.04045 ? c / 12.92 : ((c + 0.055) / 1.055) ** 2.4);
     return 0.2126 * r + 0.7152 * g + 0.0722 * b + 0.05;
   };
-  const grounds = (e) => e ? [...grounds(e.parentElement), getComputedStyle(e).backgroundColor] : [];
+  const grounds = (e) =>
+    e ? [...grounds(e.parentElement), getComputedStyle(e).backgroundColor] : [];
   return Math.min(...[...document.querySelectorAll("main :not(svg *)")]
     .filter((e) => [...e.childNodes].some((node) => node.nodeType === 3 && node.data.trim()))
     .map((e) => light(getComputedStyle(e).color) / light("white", ...grounds(e)))
@@ -79,13 +80,13 @@ def test_the_charts_are_there(visit):
         "Difference, in points · filler",
         "Accuracy by length",
         "Accuracy by depth",
+        "Outcomes",
         "Accuracy across baselines",
         "Effective length across baselines",
         "Time to first token",
         "Input tokens a second",
         "Output tokens a second",
         "Cost of a sample",
-        "Outcomes",
     ]
 
 

@@ -3,10 +3,11 @@ import re
 import shlex
 
 from pytest_longctx.analysis.analyze import analyze
-from pytest_longctx.core.grid import Case
-from pytest_longctx.core.score import Outcome
+from pytest_longctx.core.grid import Case, Cell
+from pytest_longctx.core.score import Outcome, Score
 from pytest_longctx.report.html import page, render, samples
 from pytest_longctx.report.html.plot import Series, plot
+from tests.support import runs
 from tests.support.reports import SUITE, item, lost_in_middle, perfect, simulate
 
 
@@ -24,7 +25,7 @@ def test_commands_survive_the_shell():
     name, model = "it's $(here)", "python:my models:ask"
     [run] = cells_of(simulate(items=[item(name)], model=model, judge="sim:judge"))[0]["runs"]
     node_id = f"{SUITE}::{name}::len8k-depth0-filler"
-    assert [shlex.split(command) for command in run["commands"]] == [
+    assert [shlex.split(command) for command in run["commands"].values()] == [
         ["pytest", node_id, f"--longctx-model={model}", "--longctx-judge=sim:judge"],
         ["longctx", "show", "20270102-090000", node_id],
     ]
@@ -58,6 +59,26 @@ def test_a_line_breaks_where_nothing_was_measured():
     [line] = plot("", list(figures), [Series("", "", figures)], str, top=1).lines
     assert re.findall("[ML]", line.path) == ["M", "L", "M"]
     assert [mark.text for mark in line.marks] == ["a: 1.0", "b: 0.0", "d: 1.0"]
+
+
+def test_a_pass_says_how_small_a_drop_it_could_see():
+    verdict = render(analyze(simulate(before=perfect))).partition('class="tiles"')[0]
+    assert re.search(r"would catch a drop of \d+ points everywhere", verdict)
+
+
+def test_rules_turns_and_groups_get_their_charts():
+    def forgetful(cell, slot):
+        if cell.turns is None:
+            return Outcome.CORRECT
+        kept = {"rule:language": 1.0, "rule:format": float(cell.turns < 60)}
+        return Score(Outcome.CORRECT, 1, metrics=kept)
+
+    cells = tuple(Cell(8000, turns=turns) for turns in (10, 30, 60))
+    suite = runs.suite(runs.item("chat", cells=cells), runs.questions(60))
+    text = render(analyze(runs.simulate(suite, model=forgetful)))
+    captions = set(re.findall("<figcaption>([^<]+)", text))
+    assert captions >= {"Accuracy by turns", "Rules kept by turns", "Accuracy by group"}
+    assert re.search(r"<title>\S*format 60 turns: 0%", text)
 
 
 def test_a_run_without_samples_still_has_a_page():

@@ -3,8 +3,10 @@ import re
 import pytest
 
 from pytest_longctx.analysis.analyze import analyze
-from pytest_longctx.core.score import Outcome
+from pytest_longctx.core.grid import Thresholds
+from pytest_longctx.core.score import Outcome, Score
 from pytest_longctx.report import terminal
+from tests.support import runs
 from tests.support.reports import HOSTILE, item, lost_in_middle, patchy, perfect, simulate
 
 
@@ -67,7 +69,7 @@ def test_an_unknown_price_is_not_zero():
 @pytest.mark.parametrize("width", [50, 80, 200])
 def test_heatmaps_fit_the_width_and_keep_every_cell(width):
     wide = item(lengths=range(1000, 13_000, 1000), variants=("filler", "topical", "decoy"))
-    lines = [line for line in shown(simulate(items=[wide]), width=width).splitlines()]
+    lines = shown(simulate(items=[wide]), width=width).splitlines()
     grid = [line for line in lines if line.startswith("  depth")]
     assert max(map(len, grid)) <= width
     assert sum(line[13:].count("100%") for line in grid) == 12 * 5 * 3
@@ -82,8 +84,31 @@ def test_many_items_do_not_flood_the_screen_or_hide_the_failure():
     text = shown(simulate(one_bad, items))
     assert len(text.splitlines()) < 160
     assert text.startswith("item444 (niah)")
-    assert re.search(r"^item444 +0% .*1 cell failed", text, re.MULTILINE)
+    assert re.search(r"^item444 +0% .* failed$", text, re.MULTILINE)
     assert "and 475 more items" in text
+
+
+def test_variants_without_depths_share_one_heatmap_with_their_controls():
+    text = shown(
+        simulate(items=[item("a", [8000], [None], variants=("sum", "list"), control=True)])
+    )
+    assert [line.split() for line in text.splitlines()[1:4]] == [
+        ["control", "8k"],
+        ["sum", "100%", "100%"],
+        ["list", "100%", "100%"],
+    ]
+
+
+def test_a_search_is_called_an_estimate():
+    run = runs.simulate(model=runs.up_to(64_000), search=True)
+    assert re.search(r"Effective length .*64k.*estimate", shown(run))
+
+
+def test_metrics_stand_with_their_thresholds_and_parts():
+    score = Score(Outcome.WRONG, 0.5, metrics={"recall": 0.5, "recall:0%": 1, "recall:50%": 0})
+    plan = item(thresholds=Thresholds(metrics={"recall": 0.9}))
+    text = shown(runs.simulate(runs.suite(plan), model=lambda cell, slot: score))
+    assert re.search(r"Metrics +recall = 0.50 \(threshold 0.90\)\n +recall: 0% = 1.00, 50%", text)
 
 
 def test_several_kinds_get_a_table_beside_the_window():

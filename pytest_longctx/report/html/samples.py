@@ -66,13 +66,13 @@ def _paired(
 def _run(side: Side, result: CellResult) -> Data:
     info, accuracy = side.analysis.info, wording.with_interval(result.accuracy)
     summary = accuracy or ("no sample scored" if result.unscored else "not measured")
-    commands = [wording.rerun_command(info, result.node_id)]
+    commands = {"Run this cell again": wording.rerun_command(info, result.node_id)}
     if result.samples:
-        commands.append(wording.show_command(info, result.node_id))
+        commands["Print its exact prompt"] = wording.show_command(info, result.node_id)
     verdict = result.verdict.summary if result.verdict else ""
     return {
         "summary": printable(f"{side.name}: {summary}. {verdict}".strip()),
-        "commands": [printable(command) for command in commands],
+        "commands": {purpose: printable(command) for purpose, command in commands.items()},
     }
 
 

@@ -51,7 +51,8 @@ function showCell(index) {
   document.getElementById("cell-title").textContent = cell.title;
   body.replaceChildren(...cell.runs.map(({ summary, commands }) =>
     element("div", "run", element("p", "", summary),
-      ...commands.map((command) => element("code", "command", command)))));
+      ...Object.entries(commands).flatMap(([purpose, command]) =>
+        [element("p", "note", purpose), element("code", "command", command)]))));
   showSamples(cell, 0);
   dialog.showModal();
   body.scrollTop = 0;
