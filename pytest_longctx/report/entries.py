@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from pytest_longctx.analysis.result import Analysis, ItemResult, SuiteResult
+from pytest_longctx.analysis.result import Analysis, Comparison, ItemResult, SuiteResult
 from pytest_longctx.core.units import plural
 
 _GRAVITY = ("fail", "error", "partial", "xfail", "pass")
@@ -40,11 +40,30 @@ def entries(analysis: Analysis) -> list[Entry]:
     return sorted(found, key=lambda entry: entry.gravity)
 
 
+def matched(analyses: tuple[Analysis, ...]) -> list[list[Entry | None]]:
+    """For each item, its entry in every run; None where a run lacks it."""
+    items: dict[tuple[str, str], list[Entry | None]] = {}
+    for index, analysis in enumerate(analyses):
+        for entry in entries(analysis):
+            key = entry.item.plan.suite, entry.item.plan.id
+            items.setdefault(key, [None] * len(analyses))[index] = entry
+    return sorted(items.values(), key=lambda found: min(each.gravity for each in found if each))
+
+
+def comparisons(analysis: Analysis) -> list[tuple[str, Comparison]]:
+    """The comparison of each suite that has one, after its name; failed suites first."""
+    suites = sorted(analysis.suites, key=lambda suite: not _failed(suite))
+    return [(suite.name, suite.comparison) for suite in suites if suite.comparison]
+
+
+def _failed(suite: SuiteResult) -> bool:
+    return any(gate.status == "fail" for gate in suite.gates.values())
+
+
 def _compared(suite: SuiteResult) -> dict[str | None, dict[str, str]]:
     if suite.comparison is None:
         return {}
-    decides = any(gate.status == "fail" for gate in suite.gates.values())
-    status = "fail" if decides else "xfail"
+    status = "fail" if _failed(suite) else "xfail"
     return {
         **{shift.item: {"worse than baseline": status} for shift in suite.comparison.drops},
         **{item: {"stale baseline": status} for item in suite.comparison.stale},
@@ -55,9 +74,7 @@ def _findings(item: ItemResult, compared: dict[str, str]) -> dict[str, str]:
     statuses = Counter(cell.verdict.status for cell in item.cells if cell.verdict)
     unscored = sum(cell.unscored for cell in item.cells)
     unmeasured = sum(not cell.samples for cell in item.cells)
-    findings = compared | {
-        f"{name} failed": "fail" for name, gate in item.gates.items() if gate.status == "fail"
-    }
+    findings = dict(compared)
     for count, noun, what, status in (
         (statuses["fail"], "cell", "failed", "fail"),
         (unscored, "sample", "unscored", "error"),
@@ -66,4 +83,7 @@ def _findings(item: ItemResult, compared: dict[str, str]) -> dict[str, str]:
     ):
         if count:
             findings[f"{plural(count, noun)} {what}"] = status
+    for name, gate in item.gates.items():
+        if gate.status == "fail":
+            findings[f"{name.replace('_', ' ')} failed"] = "fail"
     return dict(sorted(findings.items(), key=lambda finding: _GRAVITY.index(finding[1])))

@@ -1,11 +1,13 @@
 """A summary for a pull request or a GitHub job summary."""
 
+import html
 import re
 from collections.abc import Iterator
 
 from pytest_longctx.analysis.result import Analysis, Comparison, ItemResult
 from pytest_longctx.report import tables, wording
-from pytest_longctx.report.entries import entries
+from pytest_longctx.report.entries import comparisons, entries
+from pytest_longctx.report.facts import Facts, comparison_facts, item_facts, run_facts, setup_facts
 from pytest_longctx.report.heatmap import heatmaps, legend, reading
 from pytest_longctx.report.text import clip, one_line
 
@@ -20,7 +22,7 @@ _CUT = "_Some details were left out for size; the HTML and JSON reports have the
 _SIGNS = {"pass": "✅", "fail": "❌", "partial": "🟡", "error": "⚠️"}
 _WORD = re.compile(r"(?<!\S)`(?P<quoted>[^`]+)`(?=[.,;:)]*(?!\S))|\S+")
 # GitHub makes mentions, links and emoji of these even when escaped, but not inside code.
-_ACTIVE = re.compile(r"@|#\d|gh-\d|://|www\.|:[\w+-]+:(?!:)", re.IGNORECASE)
+_ACTIVE = re.compile(r"@|#\d|gh-\d|://|www\.|(?<![\w:]):[\w+-]+:", re.IGNORECASE)
 _MARKUP = re.compile(r"[\\`*\[\]<>&~$#]|(?<![^\W_])_|_(?![^\W_])")
 _LIST_MARKER = re.compile(r"^(\d+(?=[.)](?: |$))|(?=[-+]))")
 
@@ -66,7 +68,7 @@ def _verdict(analysis: Analysis) -> str:
         lines += [f"**This is {wording.SIMULATION}.**", ""]
     lines += [f"- {escape(reason)}" for reason in analysis.reasons[:MAX_REASONS]]
     if rest := len(analysis.reasons[MAX_REASONS:]):
-        lines.append(f"- {tables.left_out(rest, 'reason')}")
+        lines.append(f"- {wording.left_out(rest, 'reason')}")
     return "\n".join(lines).rstrip()
 
 
@@ -74,16 +76,14 @@ def _details(analysis: Analysis) -> Iterator[str]:
     found = entries(analysis)
     yield _table(tables.item_table(found))
     yield _table(tables.kind_table(analysis))
-    yield _facts(tables.run_facts(analysis))
-    for suite in sorted(analysis.suites, key=tables.failed_first):
-        if suite.comparison:
-            facts = _facts(tables.comparison_facts(suite.comparison))
-            parts = f"### {_code(suite.name)} against its baseline", facts
-            yield "\n\n".join((*parts, *_examples(suite.comparison)))
+    yield _facts(run_facts(analysis))
+    for name, comparison in comparisons(analysis):
+        heading = f"### {_code(name)} against its baseline"
+        yield "\n\n".join((heading, _facts(comparison_facts(comparison)), *_examples(comparison)))
     for entry in found[:MAX_ROWS]:
-        facts = _facts(tables.item_facts(entry.item, analysis.info.window))
+        facts = _facts(item_facts(entry.item, analysis.info.window))
         yield _folded(entry.name, *_heatmaps(entry.item), facts)
-    yield _folded("Setup", _facts(tables.setup_facts(analysis)))
+    yield _folded(f"run {analysis.info.id}", _facts(setup_facts(analysis)))
 
 
 def _examples(comparison: Comparison) -> Iterator[str]:
@@ -114,18 +114,17 @@ def _heatmaps(item: ItemResult) -> Iterator[str]:
 
 
 def _folded(title: str, *blocks: str) -> str:
-    # The blank lines keep the title Markdown, where code spans protect it.
-    opening = f"<details><summary>\n\n{escape(title)}\n\n</summary>"
+    opening = f"<details><summary><code>{html.escape(one_line(title))}</code></summary>"
     return "\n\n".join(filter(None, (opening, *blocks, "</details>")))
 
 
-def _facts(facts: tables.Facts) -> str:
+def _facts(facts: Facts) -> str:
     lines = [
         f"- **{label}:** {escape(text)}" if label else f"  - {escape(text)}"
         for label, text in facts[:MAX_ROWS]
     ]
     if rest := len(facts[MAX_ROWS:]):
-        lines.append(f"- {tables.left_out(rest, 'line')}")
+        lines.append(f"- {wording.left_out(rest, 'line')}")
     return "\n".join(lines)
 
 
@@ -136,5 +135,5 @@ def _table(rows: tables.Table, noun: str = "item", align: str = "---") -> str:
     cells.insert(1, ["---", *[align] * (len(rows[0]) - 1)])
     lines = [f"| {' | '.join(row)} |" for row in cells]
     if rest := len(rows[MAX_ROWS + 1 :]):
-        lines += ["", f"... {tables.left_out(rest, noun)}"]
+        lines += ["", f"... {wording.left_out(rest, noun)}"]
     return "\n".join(lines)

@@ -8,7 +8,8 @@ from pytest_longctx.analysis.result import Analysis, CellResult, ItemResult
 from pytest_longctx.core.grid import Cell
 from pytest_longctx.core.units import plural
 from pytest_longctx.report import tables, wording
-from pytest_longctx.report.entries import Entry, entries
+from pytest_longctx.report.entries import Entry, comparisons, entries
+from pytest_longctx.report.facts import Facts, comparison_facts, item_facts, run_facts
 from pytest_longctx.report.heatmap import heatmaps, legend, level, reading
 from pytest_longctx.report.text import Tinted, clip, columns_of, one_line, paint, table
 
@@ -41,7 +42,7 @@ def render(*analyses: Analysis, color: bool, width: int) -> str:
 def _capped(lines: list[str], limit: int, noun: str) -> list[str]:
     if len(lines) <= limit + 1:
         return lines
-    return [*lines[:limit], f"... {tables.left_out(len(lines) - limit, noun)}: {_SEE_ALL}"]
+    return [*lines[:limit], f"... {wording.left_out(len(lines) - limit, noun)}: {_SEE_ALL}"]
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ class _Screen:
         yield table(tables.kind_table(analysis), "<>><")
         yield from self.comparisons(analysis)
         notes = [("Note", f"{entry.name}: {note}") for entry in rest for note in entry.item.notes]
-        yield self.facts([("Run", analysis.info.id), *tables.run_facts(analysis), *notes])
+        yield self.facts([("Run", analysis.info.id), *run_facts(analysis), *notes])
         yield self.verdict(analysis)
 
     def side_by_side(self, analyses: tuple[Analysis, ...]) -> Iterator[list[str]]:
@@ -73,15 +74,14 @@ class _Screen:
         yield from map(self.verdict, analyses)
 
     def comparisons(self, analysis: Analysis) -> Iterator[list[str]]:
-        suites = sorted(analysis.suites, key=tables.failed_first)
-        compared = [suite.comparison for suite in suites if suite.comparison]
+        compared = comparisons(analysis)
         told: set[tuple[str, str]] = set()
-        for comparison in compared[:MAX_BASELINES]:
-            facts = tables.comparison_facts(comparison)
+        for _, comparison in compared[:MAX_BASELINES]:
+            facts = comparison_facts(comparison)
             yield self.facts([fact for fact in facts if fact not in told])
             told.update(fact for fact in facts if fact[0] == "Changed")
         if rest := len(compared[MAX_BASELINES:]):
-            yield [f"... {tables.left_out(rest, 'baseline')}: {_SEE_ALL}"]
+            yield [f"... {wording.left_out(rest, 'baseline')}: {_SEE_ALL}"]
 
     def details(self, found: list[Entry], window: int | None) -> Iterator[list[str]]:
         """The first items in full. Of many, those without findings make way for any with some."""
@@ -92,7 +92,7 @@ class _Screen:
                 break
             title = self.paint(one_line(f"{entry.name} ({entry.item.plan.kind})"), "1")
             maps = _capped(self.heatmaps(entry.item), HEATMAP_LINES, "line")
-            block = [title, *maps, *self.facts(tables.item_facts(entry.item, window), "  ")]
+            block = [title, *maps, *self.facts(item_facts(entry.item, window), "  ")]
             yield block
             used += len(block) + 1
 
@@ -133,14 +133,14 @@ class _Screen:
             code = _VERDICT_COLORS["error"] if result.unscored else "2"
         return _boxed(figure, mark, code if self.color else "")
 
-    def facts(self, facts: tables.Facts, indent: str = "") -> list[str]:
+    def facts(self, facts: Facts, indent: str = "") -> list[str]:
         kept = facts[:MAX_FACTS]
         room = max((len(label) for label, _ in kept), default=0) + 2
         lines = [
             line for label, text in kept for line in self.wrap(text, indent + label.ljust(room))
         ]
         if rest := len(facts) - len(kept):
-            lines.append(f"{indent}... {tables.left_out(rest, 'line')}: {_SEE_ALL}")
+            lines.append(f"{indent}... {wording.left_out(rest, 'line')}: {_SEE_ALL}")
         return lines
 
     def verdict(self, analysis: Analysis) -> list[str]:
@@ -152,7 +152,7 @@ class _Screen:
         for reason in analysis.reasons[:MAX_REASONS]:
             lines += self.wrap(reason, "  - ")
         if rest := len(analysis.reasons[MAX_REASONS:]):
-            lines.append(f"  ... {tables.left_out(rest, 'reason')}: {_SEE_ALL}")
+            lines.append(f"  ... {wording.left_out(rest, 'reason')}: {_SEE_ALL}")
         return lines
 
     def wrap(self, text: str, lead: str = "") -> list[str]:

@@ -76,6 +76,10 @@ def tally(outcomes: dict[str, int]) -> str:
     return ", ".join(f"{count:,} {outcome}" for outcome, count in outcomes.items())
 
 
+def left_out(count: int, noun: str) -> str:
+    return f"and {plural(count, f'more {noun}')}"
+
+
 def moment(timestamp: str) -> str:
     return f"{timestamp[:16].replace('T', ' ')} UTC"
 

@@ -84,7 +84,7 @@ def test_many_items_do_not_flood_the_screen_or_hide_the_failure():
     text = shown(simulate(one_bad, items))
     assert len(text.splitlines()) < 160
     assert text.startswith("item444 (niah)")
-    assert re.search(r"^item444 +0% .* failed$", text, re.MULTILINE)
+    assert re.search(r"^item444 +0% .*1 cell failed", text, re.MULTILINE)
     assert "and 475 more items" in text
 
 

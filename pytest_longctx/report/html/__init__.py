@@ -6,7 +6,7 @@ from importlib.resources import files
 
 from pytest_longctx.analysis.result import Analysis
 from pytest_longctx.core import units
-from pytest_longctx.report import heatmap, tables, wording
+from pytest_longctx.report import facts, heatmap, tables, wording
 from pytest_longctx.report.html.page import Page
 from pytest_longctx.report.text import printable
 
@@ -23,7 +23,7 @@ def render(*analyses: Analysis) -> str:
         lstrip_blocks=True,
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
-    environment.globals.update(wording=wording, tables=tables, units=units)
+    environment.globals.update(wording=wording, tables=tables, facts=facts, units=units)
     environment.globals.update(level=heatmap.level, change_level=heatmap.change_level)
     environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
     style, script = (

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from pytest_longctx.analysis.result import Analysis, CellResult, ItemResult
 from pytest_longctx.core.grid import Cell
-from pytest_longctx.report import tables, wording
-from pytest_longctx.report.entries import Entry
+from pytest_longctx.report import wording
+from pytest_longctx.report.entries import Entry, matched
 from pytest_longctx.report.heatmap import Heatmap, heatmaps
 from pytest_longctx.report.html.charts import Bars, Side, bars, charts, speeds, trends
 from pytest_longctx.report.html.plot import Chart
@@ -51,12 +51,12 @@ class Page:
         self.runs = dict(zip(wording.run_names(analyses), analyses, strict=True))
         self.analyses = analyses
         self.several = len(analyses) > 1
-        matched = tables.matched(analyses)
-        self.items = len(matched)
-        self.rows = matched[:MAX_ROWS]
+        items = matched(analyses)
+        self.items = len(items)
+        self.rows = items[:MAX_ROWS]
         self.samples = Samples()
         self.sections = [
-            self._section(index, found) for index, found in enumerate(matched[:MAX_SECTIONS])
+            self._section(index, found) for index, found in enumerate(items[:MAX_SECTIONS])
         ]
 
     def _section(self, index: int, found: list[Entry | None]) -> Section:

@@ -1,0 +1,158 @@
+"""The labelled statements that the terminal, Markdown and HTML reports share."""
+
+from collections.abc import Iterable
+
+from pytest_longctx.analysis.result import (
+    Analysis,
+    Comparison,
+    EffectiveLength,
+    ItemResult,
+    Metric,
+    Performance,
+    Point,
+    Totals,
+)
+from pytest_longctx.core.units import format_usd
+from pytest_longctx.report import wording
+from pytest_longctx.report.wording import amount, duration, percent, with_interval
+
+Facts = list[tuple[str, str]]
+"""Labels, each with its statement. One without a label goes on from the last."""
+
+WEAKEST_TAGS = 5
+
+
+def item_facts(item: ItemResult, window: int | None) -> Facts:
+    baseline = f"baseline {percent(item.before)}" if item.before else ""
+    control = f"unpadded control {percent(item.control)}" if item.control else ""
+    decay = (
+        f"{percent(each.filler)} with filler, {percent(each.accuracy)} with {each.tier}"
+        f" ({wording.points(-each.drop)} points)"
+        for each in item.decay
+    )
+    rules = (f"{rule}: {_curve(curve)}" for rule, curve in item.rules_by_turns.items())
+    tags = sorted(item.by_tag, key=lambda tag: tag.accuracy.value if tag.accuracy else 2)
+    return _stated(
+        ("Accuracy", _joined(with_interval(item.accuracy), baseline, control)),
+        ("Effective length", _effective(item.effective, window)),
+        ("", item.effective.summary if item.effective else ""),
+        ("Depth curve", item.depth_shape or ""),
+        ("Decay", "; ".join(decay)),
+        ("Rules kept", "; ".join(rules)),
+        ("Weakest groups", _curve(tags[:WEAKEST_TAGS])),
+        *_metrics(item.metrics),
+        ("Outcomes", wording.tally(item.outcomes) if set(item.outcomes) != {"correct"} else ""),
+        ("Stability", wording.flips(item.stability)),
+        *(("Note", note) for note in item.notes),
+    )
+
+
+def comparison_facts(comparison: Comparison) -> Facts:
+    drops = [shift.summary for shift in comparison.drops]
+    overall = comparison.overall.summary if comparison.overall else "nothing to pair"
+    return _stated(
+        ("Baseline", f"{comparison.model} in {comparison.source}"),
+        *(("Changed", difference) for difference in comparison.differences),
+        ("Overall", "" if overall in drops else overall),
+        *(("Worse", drop) for drop in drops),
+        *(("Unproven", shift.summary) for shift in comparison.suspicious),
+        *(("Better", shift.summary) for shift in comparison.improvements),
+        ("Sensitivity", wording.sensitivity(comparison) if comparison.overall else ""),
+        ("Stale", ", ".join(comparison.stale)),
+        ("Not covered", ", ".join(comparison.uncovered)),
+    )
+
+
+def run_facts(analysis: Analysis) -> Facts:
+    performance, usage = analysis.performance, analysis.usage
+    others = (
+        f"{totals.requests:,} {purpose}"
+        for purpose, totals in analysis.usage_by_purpose.items()
+        if purpose != "sample" and totals.requests
+    )
+    truncated = percent(performance.truncation_rate)
+    speeds = (
+        amount(performance.input_tokens_per_second, "tokens/s in"),
+        amount(performance.output_tokens_per_second, "tokens/s out"),
+    )
+    return _stated(
+        ("Outcomes", wording.tally(analysis.outcomes)),
+        ("Requests", f"{usage.requests:,}{_aside(*others)}"),
+        ("Tokens", _tokens(usage)),
+        ("Cost", format_usd(usage.cost_usd)),
+        ("First token", _first_token(performance)),
+        ("Throughput", _joined(*speeds)),
+        ("Truncation", truncated and f"{truncated} of replies reached the output limit"),
+        ("Stability", wording.flips(analysis.stability)),
+        *(("Note", note) for note in analysis.notes),
+    )
+
+
+def setup_facts(analysis: Analysis) -> Facts:
+    info = analysis.info
+    return _stated(
+        ("Run", f"{info.id}{' (replayed)' * info.replay}"),
+        ("Started", wording.moment(info.started)),
+        ("Took", duration(analysis.seconds)),
+        ("Answered by", ", ".join(analysis.answered_by)),
+        ("Settings", wording.pairs(info.settings)),
+        ("Window", amount(info.window, "tokens")),
+        ("Judge", info.judge or ""),
+        ("Labels", wording.pairs(info.labels)),
+    )
+
+
+def _effective(effective: EffectiveLength | None, window: int | None) -> str:
+    if effective is None:
+        return ""
+    counted = amount(effective.server_tokens, "by the server's count")
+    advertised = f"window {amount(window)}" if window else ""
+    return f"{effective.label}{_aside(counted, advertised)}"
+
+
+def _curve(curve: Iterable[Point]) -> str:
+    return ", ".join(f"{each.label} {percent(each.accuracy)}" for each in curve if each.accuracy)
+
+
+def _metrics(metrics: Iterable[Metric]) -> Facts:
+    """A line for the whole metrics, and one for the parts of each breakdown."""
+    lines: dict[str, list[str]] = {}
+    for metric in sorted(metrics, key=lambda each: ":" in each.name):
+        name, _, part = metric.name.partition(":")
+        before = "" if metric.before is None else f"was {wording.metric(metric.before)}"
+        limit = "" if metric.threshold is None else f"threshold {wording.metric(metric.threshold)}"
+        figure = f"{part or name} = {wording.metric(metric.value)}{_aside(before, limit)}"
+        lines.setdefault(f"{name}: " if part else "", []).append(figure)
+    return [
+        ("" if index else "Metrics", lead + ", ".join(figures))
+        for index, (lead, figures) in enumerate(lines.items())
+    ]
+
+
+def _tokens(usage: Totals) -> str:
+    sent = amount(usage.sent_tokens, "sent")
+    read = amount(usage.input_tokens, "in") + _aside(amount(usage.cached_tokens or None, "cached"))
+    reasoning = amount(usage.reasoning_tokens or None, "reasoning")
+    counted = _joined(read, amount(usage.output_tokens, "out") + _aside(reasoning))
+    return f"{sent}; the server counted {counted}" if counted else sent
+
+
+def _first_token(performance: Performance) -> str:
+    if performance.cached_first_token_seconds is None:
+        median = duration(performance.first_token_seconds)
+        return median and f"{median} (median)"
+    cold = duration(performance.cold_first_token_seconds)
+    cached = duration(performance.cached_first_token_seconds)
+    return f"{_joined(cold and f'{cold} cold', f'{cached} cached')} (medians)"
+
+
+def _joined(*parts: str) -> str:
+    return ", ".join(filter(None, parts))
+
+
+def _aside(*parts: str) -> str:
+    return f" ({_joined(*parts)})" if any(parts) else ""
+
+
+def _stated(*facts: tuple[str, str]) -> Facts:
+    return [(label, statement) for label, statement in facts if statement]
