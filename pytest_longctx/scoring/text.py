@@ -129,9 +129,14 @@ def without_echo(text: str, question: str) -> str:
         flat = re.sub(r"\n{2,}", "\n", text)
         if len(asked) > 3 and (start := flat.lower().replace("\n", " ").find(asked)) >= 0:
             return flat[start + len(asked) :].strip()
-    # A copy that the output limit cut short still has the tag that opens the material.
-    before, opened, material = text.partition("<text>\n")
-    return before.strip() if opened and "</text>" not in material else text
+    # A copy of the material alone, or one cut short, still has the tag that opens it. Only a few
+    # words between the tags are an answer in the prompt's style.
+    before, opened, rest = text.partition("<text>\n")
+    inside, closed, after = rest.partition("</text>")
+    if not opened:
+        return text
+    brief = closed and len(inside) < 40 and not inside.rstrip().endswith((".", "。"))
+    return f"{before}{inside if brief else ''}{after}".strip()
 
 
 def is_abstention(text: str) -> bool:

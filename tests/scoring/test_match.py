@@ -30,6 +30,7 @@ REPLIES = {
             "4821\nLet me know if you need the other 2 records!",
             "4821. That is in paragraph 12.",
             "`4821`",
+            "<text>\n4821\n</text>",
             "```\n4821\n```",
             '{"record": 7730015, "checksum": 4821}',
             "| Record | Checksum |\n|---|---|\n| 7730015 | 4821 |",
@@ -117,6 +118,7 @@ REPLIES = {
             f"{NEEDLE} {REMARKS * 3}\n\n{QUESTION}",
             f"Use the documents.\n\n<documents>\n{NEEDLE}\n</documents>\n\n{QUESTION}",
             f"Read the text.\n\n<text>\n{NEEDLE} The river rose and",
+            f"<text>\n{NEEDLE}\n</text>",
             f"{'The river rose. ' * 60}{NEEDLE}{' The river fell.' * 60}",
         ],
         "decoy": [
