@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> int:
     suite = args.folder / f"{name}.longctx.yaml"
     text = (files("pytest_longctx") / "ready" / suite.name).read_text(encoding="utf-8")
     _create(suite, f"# yaml-language-server: $schema={SCHEMA}\n{text}")
-    schema = suite_schema(origin_for(suite).registry)
+    schema = suite_schema(origin_for(suite))
     _create(args.folder / SCHEMA, json.dumps(schema, indent=1) + "\n")
     pytest = f"pytest {shlex.quote(suite.as_posix())} --longctx-model"
     print(f"\nRehearse it, with no key and at no cost:\n  {pytest}=sim:strong")

@@ -11,7 +11,8 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
 
-from pytest_longctx.core.registry import Registry
+from pytest_longctx.core.digest import canonical
+from pytest_longctx.core.spec import Origin
 from pytest_longctx.suite.fields import COMMON_THRESHOLDS
 from pytest_longctx.suite.item import Item
 from pytest_longctx.suite.policy import Policy
@@ -19,8 +20,9 @@ from pytest_longctx.suite.policy import Policy
 _SCALAR = {"type": ["string", "number", "boolean"]}
 
 
-def suite_schema(registry: Registry) -> dict[str, Any]:
-    """The schema for the registry's kinds. `longctx check` is the stricter judge of values."""
+def suite_schema(origin: Origin) -> dict[str, Any]:
+    """The schema for a project's kinds. `longctx check` is the stricter judge of values."""
+    registry = origin.registry
     kinds: dict[str, type[Item]] = {name: registry.find("kind", name) for name in registry.kind}
     models = [(model, "validation") for model in (Policy, *kinds.values())]
     references, schema = models_json_schema(
@@ -34,24 +36,33 @@ def suite_schema(registry: Registry) -> dict[str, Any]:
         found: dict[str, Any] = definitions[references[model, "validation"]["$ref"].split("/")[-1]]
         return found
 
-    metrics = [name for kind in kinds.values() for name in kind.metrics]
+    metrics = [
+        name
+        for kind in kinds.values()
+        for name in (*kind.metrics, *sorted(kind.metrics_for({}, origin)))
+    ]
     metrics += [name for each in registry.scorer for name in registry.find("scorer", each).metrics]
     named = {"description": "The task.", "enum": list(kinds)}
     shared = {"kind": named, "thresholds": _thresholds(metrics)}
-    any_key: dict[str, list[Any]] = {}
+    # Most keys are the same in every kind, so each form of a key is written once.
+    forms: dict[str, list[Any]] = {}
     for kind in kinds.values():
         keys = definition(kind)
         keys.pop("required", None)  # `defaults` may supply them.
         for key, value in keys["properties"].items():
-            value = keys["properties"][key] = shared.get(key) or _or_null(value)
-            if value not in any_key.setdefault(key, []):
-                any_key[key].append(value)
+            if (form := shared.get(key) or _or_null(value)) not in forms.setdefault(key, []):
+                definitions[f"{key}.{len(forms[key])}"] = form
+                forms[key].append(form)
+            keys["properties"][key] = _reference(f"{key}.{forms[key].index(form)}")
     definitions["AnyKind"] = {
         "type": "object",
-        "properties": {key: {"anyOf": values} for key, values in any_key.items()},
+        "properties": {
+            key: _any_of(*(_reference(f"{key}.{n}") for n in range(len(each))))
+            for key, each in forms.items()
+        },
         "additionalProperties": False,
     }
-    any_kind = {"$ref": "#/definitions/AnyKind"}
+    any_kind = _reference("AnyKind")
     by_kind = [
         {"if": _has_kind({"const": name}), "then": references[kind, "validation"]}
         for name, kind in kinds.items()
@@ -80,6 +91,15 @@ def suite_schema(registry: Registry) -> dict[str, Any]:
     }
 
 
+def _reference(name: str) -> dict[str, Any]:
+    return {"$ref": f"#/definitions/{name}"}
+
+
+def _any_of(*options: dict[str, Any]) -> dict[str, Any]:
+    flat = [each for one in options for each in (one["anyOf"] if [*one] == ["anyOf"] else [one])]
+    return {"anyOf": list({canonical(each): each for each in flat}.values())}
+
+
 def _has_kind(kind: dict[str, Any]) -> dict[str, Any]:
     return {"properties": {"kind": kind}, "required": ["kind"]}
 
@@ -88,7 +108,7 @@ def _or_null(schema: dict[str, Any]) -> dict[str, Any]:
     notes: dict[str, Any] = {
         key: schema.pop(key) for key in ("description", "default") if key in schema
     }
-    return {**notes, "anyOf": [schema, {"type": "null"}]}
+    return notes | _any_of(schema, {"type": "null"})
 
 
 def _thresholds(metrics: list[str]) -> dict[str, Any]:
@@ -103,6 +123,7 @@ def _thresholds(metrics: list[str]) -> dict[str, Any]:
             name: {"description": text, "type": ["string", "number", "null"]}
             for name, text in help_.items()
         },
+        "patternProperties": {":": {}},  # Parts of a breakdown have names of the user's own.
         "additionalProperties": False,
     }
 
@@ -115,8 +136,11 @@ class _AsEditorsRead(GenerateJsonSchema):
 
     def function_before_schema(self, schema: Any) -> JsonSchemaValue:
         inner = super().function_before_schema(schema)
-        one_of_many = [inner["items"]] if "items" in inner else []
-        return {"anyOf": [inner, *one_of_many, dict(_SCALAR)]}
+        if "properties" in inner:
+            return inner | {"type": ["object", *_SCALAR["type"]]}
+        if "enum" in inner.get("items", inner):
+            return _any_of(inner, inner["items"]) if "items" in inner else inner
+        return _any_of(inner, inner.get("items", inner), dict(_SCALAR))
 
     def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> JsonSchemaValue:
         return {}

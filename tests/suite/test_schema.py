@@ -5,6 +5,7 @@ import yaml
 from jsonschema import Draft7Validator
 
 from pytest_longctx.core.registry import Registry
+from pytest_longctx.core.spec import Origin
 from pytest_longctx.suite.schema import suite_schema
 
 ROOT = Path(__file__).parents[2]
@@ -20,7 +21,7 @@ EditorLoader.add_constructor("tag:yaml.org,2002:timestamp", EditorLoader.constru
 
 @pytest.fixture(scope="module")
 def schema():
-    return suite_schema(Registry.builtin())
+    return suite_schema(Origin(ROOT, ROOT, Registry.builtin()))
 
 
 def complaints(schema, text):
@@ -30,12 +31,9 @@ def complaints(schema, text):
 
 def test_it_is_a_schema_with_help_for_every_key(schema):
     Draft7Validator.check_schema(schema)
-    without_help = [
-        f"{name}.{key}"
-        for name, definition in schema["definitions"].items()
-        for key, value in definition.get("properties", {}).items()
-        if not value.get("description")
-    ]
+    keys = {name: form for name, form in schema["definitions"].items() if "." in name}
+    without_help = [name for name, form in keys.items() if not form.get("description")]
+    assert "lengths.0" in keys
     assert without_help == []
 
 
