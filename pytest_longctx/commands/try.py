@@ -44,7 +44,9 @@ def run(args: argparse.Namespace) -> int:
     if not lengths or args.start < 256:
         raise LongctxError(f"--start is {args.start}; give a length from 256 to 2M")
     keys = {"id": "needle", "kind": "niah", "lengths": lengths, "depths": [0.1, 0.5, 0.9]}
-    item = Niah.model_validate(keys | {"repeats": 1, "thresholds": {"effective_length": lengths[0]}})
+    item = Niah.model_validate(
+        keys | {"repeats": 1, "thresholds": {"effective_length": lengths[0]}}
+    )
     settings = Settings(
         root=project_root(),
         model=args.model,

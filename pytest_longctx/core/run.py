@@ -71,6 +71,8 @@ class RunInfo:
     """None unless the user chose."""
     updating: bool = False
     """Whether the run records the baseline."""
+    prune: bool = False
+    """Whether recording drops the entries of removed items and cells."""
     search: bool = False
     stability: int = 0
     """How many more times each prompt is sent."""

@@ -34,6 +34,9 @@ class Gauge:
     claimed: bool = False
     done: asyncio.Event = field(default_factory=asyncio.Event)
 
+    def predict(self, request: Request) -> int | None:
+        return self.scale.predict(request, self.tokenizer) if self.scale else None
+
 
 class Asker:
     """Asks the model and the judge. Either may be None, as in a replay."""
@@ -98,8 +101,7 @@ class Asker:
         if gauge and self._caller.budget.cap.usd and self._model.price(Usage(1, output_tokens=1)):
             await self.calibrate(gauge, lane)
             await gauge.done.wait()
-            scale = gauge.scale
-            order = replace(order, server_tokens=scale and scale.predict(request, tokenizer))
+            order = replace(order, server_tokens=gauge.predict(request))
         reply, cost = await self._caller.send(order, lane)
         return replace(sample, reply=reply, cost_usd=cost)
 
@@ -114,7 +116,9 @@ class Asker:
                 async with self._calibrating:  # so that gauges share the empty probe
                     counts = []
                     for probe in gauge.probes:
-                        order = Order(self._model, probe, gauge.tokenizer, "calibration", probe.digest())
+                        order = Order(
+                            self._model, probe, gauge.tokenizer, "calibration", probe.digest()
+                        )
                         reply = await self._send_once(order, lane)
                         if reply.finish == "overflow" or not reply.usage.input_tokens:
                             return

@@ -188,10 +188,13 @@ class Caller:
             order.on_output()
 
         async def ask(name: str, messages: list[Message]) -> Reply:
+            reader = self._connect(name)
+            if reader.simulated:
+                raise FatalError(f"{name} is a simulation; a `python:` model must ask a real one")
             tokens = length_of(messages, (), order.tokenizer)
             request = replace(order.request, messages=messages, tokens=tokens, prefix=None)
-            inner = Order(self._connect(name), request, order.tokenizer, "pipeline", order.prompt)
-            return (await self.send(replace(inner, seed=order.seed), lane))[0]
+            inner = Order(reader, request, order.tokenizer, "pipeline", order.prompt, order.seed)
+            return (await self.send(inner, lane))[0]
 
         try:
             async with deadline:
@@ -200,6 +203,10 @@ class Caller:
             raise _TimeoutError(
                 f"no output for {allowed:g} s; for a slow server, raise --longctx-timeout"
             ) from None
+        except LongctxError:
+            raise
+        except Exception as error:  # A provider from a conftest.py may raise anything.
+            raise CallError(f"the provider raised {type(error).__name__}: {error}") from None
 
 
 def _encodable(reply: Reply) -> Reply:

@@ -92,8 +92,7 @@ class Sampler:
         finally:
             cached.set()
         await gauge.done.wait()
-        predicted = gauge.scale.predict(request, job.tokenizer) if gauge.scale else None
-        return _checked(replace(sample, predicted_tokens=predicted)), probe
+        return _checked(replace(sample, predicted_tokens=gauge.predict(request))), probe
 
     async def _turn(self, job: Job) -> tuple[Priority, asyncio.Event]:
         """Followers take their leader's rank, so that they go before the cache forgets."""

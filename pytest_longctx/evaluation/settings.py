@@ -25,6 +25,7 @@ class Settings:
     baseline: str | None = None
     gate: GateMode | None = None
     updating: bool = False
+    prune: bool = False
     search: bool = False
     stability: int = 0
     resume: bool = False

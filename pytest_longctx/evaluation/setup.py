@@ -44,7 +44,7 @@ class Setup:
             for path in gated
             if (verdict := self.referee.preflight(self.run.suites[path]))
         }
-        """Suites whose gate fails whatever the model says, and which so are not worth paying for."""
+        """Suites whose gate fails whatever the model says. They are not paid for."""
         for key in [key for key in self.workload.selected if key.suite in self.doomed]:
             del self.workload.selected[key]
         self.budget = Budget(settings.cap)

@@ -33,6 +33,7 @@ class Sources:
             baseline=settings.baseline,
             gate=settings.gate,
             updating=settings.updating,
+            prune=settings.prune,
             search=settings.search,
             stability=settings.stability,
         )

@@ -39,6 +39,11 @@ class EvalTest(pytest.Function):
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, self.line - 1, self.nodeid.partition("::")[2]
 
+    def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException]) -> Any:  # type: ignore[override]
+        if isinstance(excinfo.value, pytest.fail.Exception) and not excinfo.value.pytrace:
+            return excinfo.value.msg
+        return super().repr_failure(excinfo)
+
 
 class CellTest(EvalTest):
     key: CellKey

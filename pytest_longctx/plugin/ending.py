@@ -105,10 +105,9 @@ class Ending:
     def _write_baselines(self) -> None:
         from pytest_longctx.plugin.snapshots import write_baselines
 
-        pruned = set(self._selection.suites) if option(self._config, "prune") else set()
-        # A test function that did not run cannot be told from one that was removed.
-        if option(self._config, "prune") and self._selection.whole and not self._failed:
-            pruned |= set(self._selection.python_files)
+        # A test function that did not get to ask cannot be told from one that was removed.
+        certain = [*self._selection.suites, *([] if self._failed else self._selection.python_files)]
+        pruned = set(certain) if self._run.info.prune else set()
         for verdict in write_baselines(self._run, self._config.rootpath, pruned):
             self._remarks += message_of(verdict).splitlines()
             if verdict.status == "fail" and not self._failed:
@@ -127,7 +126,7 @@ class Ending:
                 keywords={},
                 outcome="failed" if when == "call" else "passed",
                 longrepr=message_of(verdict) if when == "call" else None,
-                when=when,  # type: ignore[arg-type]
+                when=when,
                 longctx={"status": verdict.status},
             )
             self._config.hook.pytest_runtest_logreport(report=report)

@@ -180,7 +180,7 @@ class Longctx:
         turns = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else list(prompt)
         messages = [{"role": "system", "content": system}, *turns] if system else turns
         tokens = length_of(messages, tools, self._tokenizer)
-        request = Request(messages, tokens, tools, rehearsal=right and Rehearsal(right))
+        request = Request(messages, tokens, tools, rehearsal=Rehearsal(right) if right else None)
         return Probe(request, Reference("", question=clip(turns[-1].get("content") or "", 300)), ())
 
     def _settle(self, exchange: _Exchange, score: Score, scoring: object) -> None:

@@ -38,6 +38,8 @@ class Host:
     def open(self, selection: Selection, items: Sequence[pytest.Item]) -> None:
         """Get ready for the selected tests, or refuse them. Nothing is sent yet."""
         collected = {item.file.key: item.file.suite for item in items if isinstance(item, EvalTest)}
+        if self._settings.prune and selection.python_files and not selection.whole:
+            raise pytest.UsageError("--longctx-prune would drop the Python tests that are left out")
         try:
             for path in (*selection.suites, *selection.python_files):
                 load_conftests(self._config, self._config.rootpath / path)

@@ -44,6 +44,7 @@ def read_settings(config: pytest.Config) -> Settings:
         baseline=_read(config, "baseline", _baseline_name, None),
         gate=_read(config, "gate", _gate_mode, None),
         updating=config.getoption("update_snapshots", False),
+        prune=option(config, "prune"),
         search=option(config, "search"),
         stability=_read(config, "stability", _whole(0), 0),
         resume=option(config, "resume"),
@@ -53,7 +54,7 @@ def read_settings(config: pytest.Config) -> Settings:
         raise pytest.UsageError("give --longctx-resume or --longctx-replay, not both")
     if settings.search and settings.updating:
         raise pytest.UsageError("--longctx-search gives an estimate, and never updates a baseline")
-    if option(config, "prune") and not settings.updating:
+    if settings.prune and not settings.updating:
         raise pytest.UsageError("--longctx-prune needs --snapshot-update")
     return settings
 

@@ -48,7 +48,8 @@ def test_a_kind_and_a_provider_come_from_a_nested_conftest(project, workers):
                 self.word = target.name
 
             async def complete(self, request, call):
-                return Reply(re.search(self.word + r" (\\d{5})", request.messages[-1]["content"])[1])
+                text = request.messages[-1]["content"]
+                return Reply(re.search(self.word + r" (\\d{5})", text)[1])
 
         def pytest_longctx_kinds():
             return {"locker": Locker}
@@ -57,7 +58,10 @@ def test_a_kind_and_a_provider_come_from_a_nested_conftest(project, workers):
             return {"grep": Grep}
     """)  # fmt: skip
     project.suite("items: [{id: parcel, kind: locker, lengths: [500]}]", "evals/deep/lockers")
-    assert project.pytest("--longctx-model=grep:locker", "--longctx-tokenizer=words", *workers).ret == 0
+    assert (
+        project.pytest("--longctx-model=grep:locker", "--longctx-tokenizer=words", *workers).ret
+        == 0
+    )
     assert project.outcomes == {"correct": 15}
     broken = project.pytest("--longctx-model=grep:shelf", "--longctx-tokenizer=words", *workers)
     assert broken.ret == 75
@@ -109,4 +113,4 @@ def test_a_pipelines_own_calls_are_counted_and_its_retrieval_is_measured(project
     assert len(project.server.requests) == 8
     assert project.outcomes["correct"] == 4
     assert "input_cut" not in project.outcomes
-    result.stdout.re_match_lines([r".*retrieval.hit.*50%"])
+    result.stdout.re_match_lines([r".*retrieval_hit = 0.50"])

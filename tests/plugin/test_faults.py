@@ -148,5 +148,7 @@ def test_without_usage_nothing_is_calibrated_and_the_report_says_so(project):
 def test_half_a_character_in_a_reply_loses_nothing(project):
     project.suite()
     project.write("broken.py", "def model(messages): return 'oops \\ud83d'")
-    assert project.pytest("--longctx-model=python:broken:model", "--longctx-tokenizer=words").ret == 1
+    assert (
+        project.pytest("--longctx-model=python:broken:model", "--longctx-tokenizer=words").ret == 1
+    )
     assert len(project.journalled()) == GRID_SAMPLES

@@ -66,7 +66,7 @@ def test_short_lengths_go_first_across_items(project):
 def test_a_failure_shows_the_exchange_and_not_the_haystack(project, workers):
     project.suite()
     project.server.respond = lambda request: "It is 1234567."
-    result = project.ask("-k", "len1k-depth0", *workers)
+    result = project.ask("-k", "len1k-depth0", "--longctx-concurrency=1", *workers)
     assert result.ret == 1
     for part in ("What is the checksum", read_needle(project.asked[0]), "It is 1234567.", "wrong"):
         assert part in result.text
@@ -76,7 +76,11 @@ def test_a_failure_shows_the_exchange_and_not_the_haystack(project, workers):
 
 @pytest.mark.parametrize(
     "selection",
-    [("-k", "len500"), ("--longctx-max-length=500",), ("--deselect=grid.longctx.yaml::checksum::len1k",)],
+    [
+        ("-k", "len500"),
+        ("--longctx-max-length=500",),
+        ("--deselect=grid.longctx.yaml::checksum::len1k",),
+    ],
     ids=["keyword", "max-length", "deselect"],
 )
 def test_a_partial_run_pays_for_its_cells_and_passes_no_gate(project, selection):
@@ -156,7 +160,9 @@ def test_a_model_with_no_eval_to_judge_is_not_green(project):
 def test_junit_carries_each_cells_figures(project, workers):
     project.suite()
     project.ask("--junitxml=junit.xml", *workers)
-    case = ElementTree.parse(project.path / "junit.xml").find(".//testcase[@name='len1k-depth0-filler']")
+    case = ElementTree.parse(project.path / "junit.xml").find(
+        ".//testcase[@name='len1k-depth0-filler']"
+    )
     properties = {each.get("name"): each.get("value") for each in case.iter("property")}
     assert float(properties["accuracy"]) == 1
 
@@ -218,7 +224,8 @@ def test_a_bad_option_is_a_usage_error(project, flag, message):
 def test_ctrl_c_stops_at_once_and_keeps_what_arrived(project):
     project.suite()
     project.server.respond = lambda request: Answer(
-        read_needle(request), fault="stall" if request.tokens > 750 and not is_probe(request) else None
+        read_needle(request),
+        fault="stall" if request.tokens > 750 and not is_probe(request) else None,
     )
     process = project.start()
     wait_until(lambda: len(project.journalled()) == 4 and len(project.asked) == GRID_SAMPLES)

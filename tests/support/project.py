@@ -53,7 +53,9 @@ class Project:
 
     def pytest(self, *args):
         (self.path / "report.json").unlink(missing_ok=True)
-        result = self.pytester.runpytest_subprocess("--longctx-json=report.json", *args, timeout=120)
+        result = self.pytester.runpytest_subprocess(
+            "--longctx-json=report.json", *args, timeout=120
+        )
         result.text = " ".join(" ".join([*result.outlines, *result.errlines]).split())
         assert "INTERNALERROR" not in result.text
         assert "Traceback" not in result.text
