@@ -12,6 +12,7 @@ from math import sqrt
 from statistics import NormalDist
 
 from pytest_longctx.analysis.analyze import analyze
+from pytest_longctx.analysis.power import detectable_drop
 from pytest_longctx.analysis.stats import wilson
 from pytest_longctx.core.digest import Dice
 from tests.support import runs
@@ -53,6 +54,14 @@ def one_length(cell, slot):
     return 0.3 if cell.length == 128_000 else typical(cell, slot)
 
 
+def lost_in_the_middle(cell, slot):
+    return 0.15 if is_middle(cell) and cell.length >= 64_000 else 0.9
+
+
+def flat(accuracy):
+    return lambda cell, slot: accuracy
+
+
 def dead_cell(cells):
     def models(dice):
         dead = dice.pick(cells)
@@ -74,6 +83,7 @@ def traded_questions(dice):
 
 CELLS = runs.item().cells
 WEAKEST = [cell for cell in CELLS if typical(cell, None) == 0.8]
+STATED = 0.95, 0.95 - detectable_drop(75, 0.95, 0.02, 0)
 ROWS = (
     Row("the same model", beside(typical), at_most=0.02),
     Row("a better model", beside(better), at_most=0.02),
@@ -84,6 +94,9 @@ ROWS = (
     Row("128k at 30%", beside(one_length), at_least=0.90),
     Row("any one cell at 0%", dead_cell(CELLS), at_least=0.85),
     Row("one of the weakest cells at 0%", dead_cell(WEAKEST), at_least=0.85),
+    Row("extra: same model, at 50%", lambda dice: [flat(0.5)] * 2, at_most=0.02),
+    Row("extra: same model, weak middle", lambda dice: [lost_in_the_middle] * 2, at_most=0.02),
+    Row("extra: the stated smallest drop", lambda dice: map(flat, STATED), at_least=0.8),
 )
 
 

@@ -8,7 +8,7 @@ from pytest_longctx.analysis.baseline import write_baseline
 from pytest_longctx.analysis.cells import outcomes
 from pytest_longctx.analysis.gates import suite_gates
 from pytest_longctx.analysis.items import item_result, stability
-from pytest_longctx.analysis.pairing import chosen
+from pytest_longctx.analysis.pairing import chosen, is_python
 from pytest_longctx.analysis.reasons import conclude
 from pytest_longctx.analysis.record import names_of, record
 from pytest_longctx.analysis.referee import Referee
@@ -16,7 +16,7 @@ from pytest_longctx.analysis.result import Analysis, ItemResult, KindResult, Sui
 from pytest_longctx.analysis.stats import estimate
 from pytest_longctx.analysis.tally import values_of
 from pytest_longctx.analysis.trend import extended, headline
-from pytest_longctx.analysis.usage import answered, performance, totals
+from pytest_longctx.analysis.usage import answered, performance, requests_to_models, totals
 from pytest_longctx.core.grid import SuitePlan
 from pytest_longctx.core.run import Charge, Run, Sample, StoredBaseline
 from pytest_longctx.core.score import Outcome
@@ -48,7 +48,7 @@ def analyze(run: Run, against: Run | None = None) -> Analysis:
         kinds=tuple(_kinds(items)),
         accuracy=estimate(values_of(firsts)),
         outcomes=outcomes(samples),
-        usage=totals(run.charges),
+        usage=totals(requests_to_models(run.charges)),
         usage_by_purpose={name: totals(purposes[name]) for name in sorted(purposes)},
         performance=performance(samples),
         truncation_checked=bool(replies) and not unchecked,
@@ -73,6 +73,8 @@ def _set_beside(run: Run, other: Run) -> Run:
 
 def _suite(referee: Referee, suite: SuitePlan) -> SuiteResult | None:
     run, baseline = referee.run, referee.docket.baseline(suite.path)
+    if is_python(suite):  # Workers report test functions in any order.
+        suite = replace(suite, items=tuple(sorted(suite.items, key=lambda item: item.id)))
     items = [item for item in suite.items if chosen(run, item)]
     if not items:
         return None

@@ -65,9 +65,7 @@ def _control_reading(docket: Docket, item: ItemPlan, cell: Cell) -> str | None:
     cannot = "the model cannot do the task even without padding"
     if cell.control:
         return cannot
-    twins = (each for each in item.cells if each.control and each.variant == cell.variant)
-    if twin := next((each for each in twins if each.turns in (None, cell.turns)), None):
-        control = docket.tally(item, twin)
+    if control := docket.control(item, cell):
         if control.passed:
             return "the control passes, so the model loses it in a long context"
         if control.failed:

@@ -44,8 +44,7 @@ class Trial:
             item = own[0].item
             if (cases := watch(baseline, item, suite.tolerance)).cases:
                 self._watched |= {name, None}
-                held = {cell: docket.held(item, cell) for cell in item.cells}
-                self._suspects += cases.suspects(own, held)
+                self._suspects += cases.suspects(own, docket.run)
 
     @cached_property
     def comparison(self) -> Comparison:

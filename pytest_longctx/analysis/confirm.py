@@ -11,6 +11,7 @@ from pytest_longctx.analysis.shifts import can_confirm, is_lost
 from pytest_longctx.analysis.stats import EPSILON, mean
 from pytest_longctx.analysis.tally import Held, Tally
 from pytest_longctx.core.grid import Cell, ItemPlan, Slot
+from pytest_longctx.core.run import Run
 from pytest_longctx.core.score import Outcome
 
 BATCHES = (1, 3, 8)
@@ -60,14 +61,14 @@ class Watch:
             if sound and (item.critical or _is_backed(values, around)):
                 self.cases.add((cell, case))
 
-    def suspects(self, pairs: Iterable[Pair], held: Mapping[Cell, Held]) -> list[Suspect]:
+    def suspects(self, pairs: Iterable[Pair], run: Run) -> list[Suspect]:
         """Those that missed every time, the cheapest to confirm first."""
         found = []
         for place, group in groupby(pairs, lambda pair: (pair.cell, pair.case.id)):
             own = list(group)
             before = mean([pair.before.value for pair in own])
             if place in self.cases and all(is_lost(before, pair.after) for pair in own):
-                found.append(_follow(own, before, held[place[0]]))
+                found.append(_follow(own, before, run.samples[own[0].sample.slot.cell_key]))
         return sorted(found, key=lambda each: each.pairs[0].cell.length or 0)
 
 

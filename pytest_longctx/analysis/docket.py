@@ -19,6 +19,7 @@ class Docket:
     def __init__(self, run: Run) -> None:
         self.run = run
         self._read: dict[str, Baseline | str | None] = {}
+        self._outlines: dict[tuple[str, str], tuple[int | None, list[Cell]]] = {}
 
     def baseline(self, suite: str) -> Baseline | None:
         """None if there is none, or if it cannot be read."""
@@ -47,6 +48,18 @@ class Docket:
     def tally(self, item: ItemPlan, cell: Cell) -> Tally:
         return tally(item, cell, self.held(item, cell))
 
+    def control(self, item: ItemPlan, cell: Cell) -> Tally | None:
+        """The tally of the cell's unpadded twin."""
+        twins = (each for each in self._outline(item)[1] if each.variant == cell.variant)
+        twin = next((each for each in twins if each.turns in (None, cell.turns)), None)
+        return twin and self.tally(item, twin)
+
+    def _outline(self, item: ItemPlan) -> tuple[int | None, list[Cell]]:
+        """The item's required length and controls, which each of its cells asks for."""
+        if (key := (item.suite, item.id)) not in self._outlines:
+            self._outlines[key] = required_length(item), [c for c in item.cells if c.control]
+        return self._outlines[key]
+
     def rate(self, suite: SuitePlan) -> float:
         """The suite's share of the false-alarm rate."""
         gated = sum(stored.text is not None for stored in self.run.baselines.values())
@@ -72,7 +85,7 @@ class Docket:
             return "a control never gates"
         if info.gate == "baseline" and self.defers(item, cell):
             return deferred
-        required = required_length(item)
+        required, _ = self._outline(item)
         if required and (cell.length or 0) > required:
             return f"lengths past {format_tokens(required)} are explored, not required"
         if written.accuracy is not None:

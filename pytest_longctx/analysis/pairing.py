@@ -129,7 +129,7 @@ def unplanned(suite: SuitePlan, baseline: Baseline) -> list[tuple[str, str, str]
 def model_differences(old: Baseline, new: Baseline) -> list[str]:
     """How the model and its settings differ, a line each."""
     lines = [f"model: {old.model} to {new.model}"] if old.model != new.model else []
-    if old.answered_by and new.answered_by and not {*new.answered_by} <= {*old.answered_by}:
+    if not lines and old.answered_by and not {*new.answered_by} <= {*old.answered_by}:
         lines.append(f"answered as: {listing(old.answered_by)} to {listing(new.answered_by)}")
     for name in _changed(old.settings, new.settings):
         was, now = (

@@ -2,11 +2,11 @@
 
 from pytest_longctx.analysis.cells import judge_cell, outcomes
 from pytest_longctx.analysis.comparison import Trial, obstacle, watch
-from pytest_longctx.analysis.confirm import MOST_CALLS, Watch
+from pytest_longctx.analysis.confirm import MOST_CALLS, Suspect, Watch
 from pytest_longctx.analysis.docket import Docket
 from pytest_longctx.analysis.limits import limits_gate
 from pytest_longctx.analysis.metrics import pooled
-from pytest_longctx.analysis.pairing import chosen, pair, pair_cell
+from pytest_longctx.analysis.pairing import pair, pair_cell
 from pytest_longctx.analysis.search import next_probes
 from pytest_longctx.analysis.shifts import Shifts
 from pytest_longctx.analysis.stats import known_mean, mean
@@ -26,6 +26,7 @@ class Referee:
         self.run = run
         self.docket = Docket(run)
         self._watches: dict[tuple[str, str], Watch] = {}
+        self._doubted: dict[tuple[str, str], list[Suspect]] = {}
 
     def wanted(self, item: ItemPlan, cell: Cell) -> list[Slot]:
         """The slots to draw next; none once the cell is settled.
@@ -114,20 +115,19 @@ class Referee:
         if not (cases and cases.cases and baseline):
             return []
         own = pair_cell(self.run, item, cell, baseline).pairs
-        if not any(each.open for each in cases.suspects(own, {cell: self.docket.held(item, cell)})):
+        if not any(each.open for each in cases.suspects(own, self.run)):
             return []
-        held = {each: self.docket.held(item, each) for each in chosen(self.run, item)}
-        pairing = pair(self.run, (item,), baseline)
-        if awaited := [
-            slot for slot in pairing.unpaired.missing if slot.cell_key in self.run.selected
-        ]:
-            return awaited
-        suspects = [each for each in cases.suspects(pairing.pairs, held) if not each.cleared]
-        suite = self.run.suites[item.suite]
-        rate = self.docket.rate(suite) / len(suite.items)
-        if (
-            any(each.dead for each in suspects)
-            or Shifts(pairing.pairs, rate, suite.tolerance).drops
-        ):
+        if (key := (item.suite, item.id)) not in self._doubted:
+            pairing = pair(self.run, (item,), baseline)
+            missing = pairing.unpaired.missing
+            if awaited := [slot for slot in missing if slot.cell_key in self.run.selected]:
+                return awaited
+            suite = self.run.suites[item.suite]
+            rate = self.docket.rate(suite) / len(suite.items)
+            is_proven = Shifts(pairing.pairs, rate, suite.tolerance).drops
+            self._doubted[key] = [] if is_proven else cases.suspects(pairing.pairs, self.run)
+        doubted = (each for suspect in self._doubted[key] for each in suspect.pairs)
+        suspects = [each for each in cases.suspects(doubted, self.run) if not each.cleared]
+        if any(each.dead for each in suspects):
             return []
         return next((each.calls.missing for each in suspects if not each.calls.unscored), [])

@@ -132,10 +132,15 @@ def parts(whole: Slice) -> list[Slice]:
         for tag in first.case.tags:
             members[tag, MINOR].append(each)
     return [
-        Slice(whole.item, where, own, handicap)
+        Slice(_only_item(own), where, own, handicap)
         for (where, handicap), own in members.items()
         if 3 < len(own) < len(whole.evidence)
     ]
+
+
+def _only_item(evidence: list[Evidence]) -> str | None:
+    first, last = evidence[0].pairs[0].item.id, evidence[-1].pairs[0].item.id
+    return first if first == last else None
 
 
 class _Axes:

@@ -55,8 +55,7 @@ def effective_length_gate(docket: Docket, item: ItemPlan, steps: Ladder) -> Verd
         counts += [docket.tally(item, cell) for cell in item.cells if cell.control]
     if gap := docket.shortfall(*counts):
         return Verdict(gap.status, f"{stated}: {gap.summary}", details)
-    need = f"{wish} is required" if demanded else "`thresholds.effective_length` would require one"
-    return Verdict("pass", f"{stated}; {need}", details)
+    return Verdict("pass", f"{stated}; {wish if demanded else 'no length'} is required", details)
 
 
 def metric_cells(item: ItemPlan) -> list[Cell]:

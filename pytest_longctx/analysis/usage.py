@@ -27,6 +27,17 @@ def totals(charges: Sequence[Charge]) -> Totals:
     )
 
 
+def requests_to_models(charges: list[Charge]) -> list[Charge]:
+    """Leave out the calls of a pipeline's own function, which only passes work to its readers."""
+    if all(charge.purpose != "pipeline" for charge in charges):
+        return charges
+    return [
+        charge
+        for charge in charges
+        if charge.purpose != "sample" or (charge.reply and charge.reply.usage.input_tokens)
+    ]
+
+
 def _whole_sum(counts: list[int | None]) -> int | None:
     return None if None in counts else sum(count or 0 for count in counts)
 

@@ -75,18 +75,20 @@ def _column(analysis: Analysis, is_qualified: bool) -> Column:
         ("", "tokens counted"): wording.amount(usage.input_tokens),
         ("", "cost"): format_usd(usage.cost_usd),
     }
+    is_pipeline = "pipeline" in analysis.usage_by_purpose
     for suite in analysis.suites:
         for item in suite.items:
             name = f"{suite.name}::{item.plan.id}" if is_qualified else item.plan.id
-            column |= {(name, label): figure for label, figure in _figures(item)}
+            column |= {(name, label): figure for label, figure in _figures(item, is_pipeline)}
     return column
 
 
-def _figures(item: ItemResult) -> Iterator[tuple[str, str]]:
+def _figures(item: ItemResult, is_pipeline: bool) -> Iterator[tuple[str, str]]:
     speed = item.performance
     yield "accuracy", wording.with_interval(item.accuracy)
-    yield "effective length", tables.length_label(item.effective)
-    yield "tokens a sample", wording.amount(speed.server_tokens or speed.tokens)
+    yield "effective length", item.effective.label if item.effective else ""
+    if not is_pipeline:  # What its readers were sent is known only for the whole run.
+        yield "tokens a sample", wording.amount(speed.server_tokens or speed.tokens)
     yield "cost a sample", "" if speed.cost_usd is None else format_usd(speed.cost_usd)
     yield "first token", wording.duration(speed.first_token_seconds)
     yield from ((metric.name, wording.metric(metric.value)) for metric in item.metrics)

@@ -1,0 +1,162 @@
+from dataclasses import replace
+
+import pytest
+
+from pytest_longctx.analysis.analyze import analyze
+from pytest_longctx.core.chat import Reply, Usage
+from pytest_longctx.core.grid import Cell
+from pytest_longctx.core.run import Charge
+from pytest_longctx.core.score import Outcome, Score
+from tests.support import runs
+
+
+def item_of(model, item=None, **options):
+    run = runs.simulate(runs.suite(item or runs.item()), model=model, **options)
+    return analyze(run).suites[0].items[0]
+
+
+def edited(change):
+    run = runs.simulate()
+    for sample in [each for held in run.samples.values() for each in held.values()]:
+        run.add(change(sample))
+    return analyze(run)
+
+
+def test_a_run_that_judged_nothing_never_passes():
+    assert analyze(runs.plan()).reasons == ("no eval was judged",)
+    assert analyze(runs.plan(select=lambda cell: False)).verdict == "error"
+    failing = analyze(runs.simulate(model=lambda cell, slot: Outcome.ERROR))
+    assert (failing.verdict, failing.accuracy, failing.usage.cost_usd) == ("error", None, None)
+    assert failing.reasons == ("75 samples went unscored (error: simulated error)",)
+
+
+def test_failures_and_outages_that_samples_do_not_show_count():
+    run = runs.simulate()
+    assert analyze(run).verdict == "pass"
+    run.errors.append("the key was refused")
+    assert analyze(run).verdict == "error"
+    run.failures.append("test_x failed")
+    assert (analyze(run).verdict, analyze(run).reasons) == ("fail", (*run.failures, *run.errors))
+
+
+def test_a_suite_that_was_left_out_makes_the_run_partial():
+    other = runs.suite(runs.questions(3), path="other.longctx.yaml")
+    analysis = analyze(runs.simulate(runs.suite(), other, select=lambda cell: cell.length))
+    assert (analysis.verdict, analysis.reasons) == ("partial", ("1 of 26 cells went unmeasured",))
+
+
+@pytest.mark.parametrize(
+    ("model", "shape"),
+    [
+        (runs.perfect, "uniform"),
+        (
+            lambda cell, slot: float(not runs.is_middle(cell) or slot.repeat == 0),
+            "lost in the middle",
+        ),
+        (lambda cell, slot: 1 - cell.depth, "favours the start"),
+        (lambda cell, slot: cell.depth, "favours the end"),
+        (lambda cell, slot: float(slot.repeat > 0), "too few samples to tell"),
+    ],
+)
+def test_the_shape_of_the_depth_curve(model, shape):
+    assert item_of(model).depth_shape == shape
+
+
+def test_decay_compares_tiers_where_both_were_measured():
+    def model(cell, slot):
+        return float(cell.length == 8_000 and (cell.variant == "filler" or slot.repeat == 0))
+
+    tiers = runs.item(variants=("filler", "decoy"))
+    [decay] = item_of(
+        model, tiers, select=lambda c: c.variant == "filler" or c.length == 8_000
+    ).decay
+    assert (decay.tier, decay.filler, decay.drop) == ("decoy", 1, pytest.approx(2 / 3))
+
+
+def test_breakdowns_by_tag_rule_and_turns():
+    by_tag = item_of(lambda cell, slot: float(slot.case != "q0"), runs.questions(80)).by_tag
+    assert (by_tag[0].label, by_tag[0].accuracy.value, len(by_tag)) == ("document:0.txt", 0.5, 40)
+
+    def forgetful(cell, slot):
+        return Score(Outcome.WRONG, 0.5, metrics={"rule:language": float(cell.turns < 30)})
+
+    chat = item_of(forgetful, runs.item(cells=(Cell(turns=30), Cell(turns=10))))
+    curve = chat.rules_by_turns["language"]
+    assert [(each.label, each.accuracy.value) for each in curve] == [
+        ("10 turns", 1),
+        ("30 turns", 0),
+    ]
+    assert (chat.metrics[0].value, chat.effective) == (0.5, None)
+
+
+def test_the_baseline_is_shown_over_the_cells_that_were_measured():
+    baseline = runs.recorded(model=runs.up_to(32_000))
+    item = item_of(runs.up_to(8_000), baseline=baseline, select=lambda cell: cell.length <= 32_000)
+    assert (item.accuracy.value, item.before.value) == (0.5, 1)
+    assert (item.effective.tokens, item.effective_before.tokens) == (8_000, 32_000)
+    assert (item.cells[5].change, item.cells[5].samples[0].before.reply) == (-1, "4821")
+
+
+def test_stability_counts_prompts_that_flip_and_leaves_accuracy_alone():
+    item = item_of(lambda cell, slot: float(slot.echo < 2 or cell.length > 8_000), stability=2)
+    assert (item.stability.prompts, item.stability.flipped, item.accuracy.value) == (75, 15, 1)
+    assert item_of(runs.perfect).stability is None
+
+
+def test_usage_counts_every_request_and_unknown_is_not_zero():
+    run = runs.simulate()
+    run.charges.append(Charge("sample", 8_000))
+    usage = analyze(run).usage
+    assert (usage.requests, usage.input_tokens, usage.cached_tokens) == (76, 6_482_250, None)
+    assert usage.cost_usd == pytest.approx(6.48)
+    run.charges.append(Charge("judge", 100, Reply("fine")))
+    analysis = analyze(run)
+    assert (analysis.usage.input_tokens, analysis.usage.cost_usd) == (None, None)
+    assert analysis.usage_by_purpose["sample"].cost_usd == pytest.approx(6.48)
+
+
+def test_a_pipeline_uses_what_its_readers_were_sent():
+    run = runs.simulate()
+    reader = Charge("pipeline", 500, Reply(usage=Usage(input_tokens=520, output_tokens=3)), 0.01)
+    run.charges = [Charge("sample", 200_000, Reply()), reader]
+    usage = analyze(run).usage
+    assert (usage.sent_tokens, usage.input_tokens, usage.cost_usd) == (500, 520, 0.01)
+
+
+def test_cached_and_cold_requests_are_timed_apart():
+    def timed(sample):
+        is_cached = sample.slot.repeat > 0
+        usage = Usage(1_000, 990 if is_cached else 20, output_tokens=21)
+        wait = 0.1 if is_cached else 2.0
+        return replace(sample, reply=Reply(usage=usage, first_token_seconds=wait, seconds=wait + 1))
+
+    speed = edited(timed).performance
+    assert (speed.cold_first_token_seconds, speed.cached_first_token_seconds) == (2, 0.1)
+    assert (speed.input_tokens_per_second, speed.output_tokens_per_second) == pytest.approx(
+        (500, 20)
+    )
+
+
+def test_unchecked_truncation_is_stated():
+    assert edited(lambda sample: sample).truncation_checked
+    unchecked = edited(lambda sample: replace(sample, predicted_tokens=None))
+    assert not unchecked.truncation_checked
+    assert "truncation was not checked for 75 prompts" in unchecked.notes[0]
+
+
+def test_a_kind_reaches_as_far_as_its_weakest_item():
+    def model(cell, slot):
+        return float(cell.length <= {"a": 64_000, "b": 8_000, "c": 200_000}[slot.item])
+
+    suite = runs.suite(runs.item("a"), runs.item("b"), runs.item("c", kind="latent"))
+    kinds = analyze(runs.simulate(suite, model=model)).kinds
+    assert [(each.kind, each.items, each.effective.tokens) for each in kinds] == [
+        ("niah", 2, 8_000),
+        ("latent", 1, 200_000),
+    ]
+
+
+def test_a_run_can_stand_in_for_the_baseline():
+    run = runs.simulate(model=runs.up_to(64_000), name="model-b", updating=True)
+    comparison = analyze(run, against=runs.simulate(id="earlier")).suites[0].comparison
+    assert (comparison.source, comparison.drops[0].where) == ("earlier", "128k and up")
