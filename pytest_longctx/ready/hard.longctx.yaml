@@ -1,7 +1,7 @@
 # Tasks that tell strong models apart, for under 10M input tokens.
 # --longctx-plan gives the price, and --longctx-max-length=32k makes a quick check.
 defaults:
-  lengths: [8k, 32k, 128k]
+  lengths: [8k, 32k, 100k]
   repeats: 3
   control: true  # also ask without padding, to tell "cannot do it" from "loses it"
 

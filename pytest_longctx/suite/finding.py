@@ -97,12 +97,14 @@ def _local(source: str, origin: Origin) -> Iterator[Found]:
         return real
 
     base, prefix = confined(written, source), PurePosixPath(*parts[:literal])
+    if not base.exists():
+        raise LongctxError(f"there is no file or folder `{prefix}`; {_hint(base)}")
+    if Path(source).is_absolute():
+        prefix = PurePosixPath(written.name)  # Names go into prompts; a machine's layout must not.
     if base.is_file() and literal == len(parts):
         check_size(source, base.stat().st_size)
         yield Found(str(prefix), base.read_bytes())
         return
-    if not base.is_dir():
-        raise LongctxError(f"there is no file or folder `{prefix}`; {_hint(base)}")
     pattern = [part.lower() for part in parts[literal:]] or ["**"]
     for path in _walk(base, pattern, {0}, _outer_ignores(base, permitted[0])):
         name = str(prefix / path.relative_to(base).as_posix())

@@ -70,6 +70,11 @@ def test_sources_name_files_in_a_fixed_order(project, source, expected):
     assert project.names(source) == expected
 
 
+def test_an_absolute_path_gives_relative_names(project):
+    project.write({"d/a.txt": "x"})
+    assert project.names(f"{project.root}/d/*.txt") == ["d/a.txt"]
+
+
 def test_hidden_binary_and_ignored_files_are_left_out(project):
     left_out = ["src/.env", "src/.git/config", "src/~$a.docx", "src/a.log", "src/build/b.py"]
     project.write(dict.fromkeys([*left_out, "src/a.py", "src/keep.log", "src/own.key"], "x"))
