@@ -12,13 +12,15 @@ from pytest_longctx.core.score import Outcome, Reference, Score
 from pytest_longctx.haystack.assemble import Plant
 from pytest_longctx.scoring.base import Scorer, scored
 from pytest_longctx.scoring.match import Match
+from pytest_longctx.scoring.text import without_echo
 from pytest_longctx.suite.fields import Depths
 from pytest_longctx.suite.item import Draw, Probe
 from pytest_longctx.tasks.compose import PaddedItem, reading_probe
-from pytest_longctx.tasks.composite.item import CompositeItem, Knob
+from pytest_longctx.tasks.composite.item import CompositeItem
 from pytest_longctx.tasks.composite.labels import LABEL, VALUE, families, locker, values
-from pytest_longctx.tasks.composite.reading import marked_parts, own_words, says_none, sentences
+from pytest_longctx.tasks.composite.reading import marked_parts, says_none, sentences
 from pytest_longctx.tasks.composite.scatter import ending, spread
+from pytest_longctx.tasks.fields import Axis
 
 _NONE = "none"
 _NUMBER = r"(?<![\w,])\d[\d,]{2,}+"
@@ -31,7 +33,7 @@ class Present(Match):
 
     def score(self, reply: Reply, reference: Reference) -> Score:
         score = super().score(reply, reference)
-        verdict = _verdict(own_words(reply.text, reference.question))
+        verdict = _verdict(without_echo(reply.text, reference.question))
         if score and re.search(rf"(?i)\b{_NONE}\b(?! of)", verdict):
             score = scored(Outcome.WRONG, verdict, "gives the code, but also says `none`")
         elif not score and says_none(verdict):
@@ -49,7 +51,7 @@ class Absent(Scorer):
     """The locker that each of the reference's decoys opens."""
 
     def score(self, reply: Reply, reference: Reference) -> Score:
-        text = own_words(reply.text, reference.question)
+        text = without_echo(reply.text, reference.question)
         verdict, offered = _verdict(text), self._offered(text, reference)
         if offered:
             outcome = Outcome.DECOY if offered[0] in reference.decoys else Outcome.WRONG
@@ -96,7 +98,7 @@ class AbsentNeedle(CompositeItem, PaddedItem):
 
     depths: Depths = (0.1, 0.5, 0.9)
     """Where the needle starts, or the look-alike that takes its place."""
-    decoys: Knob[Annotated[int, Field(ge=1, le=50)]] = (3,)
+    decoys: Axis[Annotated[int, Field(ge=1, le=50)]] = (3,)
     """How many further keys look like the one asked for."""
 
     def knobs(self) -> Mapping[str, Sequence[str | int]]:

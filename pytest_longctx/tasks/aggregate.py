@@ -16,11 +16,12 @@ from pytest_longctx.scoring.text import tidy
 from pytest_longctx.scoring.values import same_value
 from pytest_longctx.suite.item import Draw, Probe
 from pytest_longctx.tasks.compose import PaddedItem
-from pytest_longctx.tasks.composite.item import CompositeItem, Knob
+from pytest_longctx.tasks.composite.item import CompositeItem
 from pytest_longctx.tasks.composite.labels import families
 from pytest_longctx.tasks.composite.listing import Listing
 from pytest_longctx.tasks.composite.reading import marked_parts
 from pytest_longctx.tasks.composite.scatter import ending, listing_probe, scattered_probe
+from pytest_longctx.tasks.fields import Axis
 
 _PARTS = ("bearings", "brackets", "fuses", "gaskets", "hinges", "rivets", "valves", "washers")
 _CITIES = ("Accra", "Dublin", "Hanoi", "Lima", "Lisbon", "Oslo", "Perth", "Quito", "Riga", "Tunis")
@@ -68,9 +69,9 @@ class Aggregate(CompositeItem, PaddedItem):
 
     metrics: ClassVar[tuple[str, ...]] = Listing.metrics
 
-    ask: Knob[Literal["sum", "count", "list"]] = ("sum", "count", "list")
+    ask: Axis[Literal["sum", "count", "list"]] = ("sum", "count", "list")
     """What to do with the records that match."""
-    records: Knob[Annotated[int, Field(ge=6, le=200)]] = (16,)
+    records: Axis[Annotated[int, Field(ge=6, le=200)]] = (16,)
     """How many records there are. From two to half of them match."""
 
     def knobs(self) -> Mapping[str, Sequence[str | int]]:

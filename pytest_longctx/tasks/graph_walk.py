@@ -10,10 +10,11 @@ from pytest_longctx.core.digest import Dice
 from pytest_longctx.core.units import plural
 from pytest_longctx.haystack.corpus import Corpus, generated
 from pytest_longctx.suite.item import Draw, Probe
-from pytest_longctx.tasks.composite.item import CompositeItem, Knob, Setting
+from pytest_longctx.tasks.composite.item import CompositeItem, Setting
 from pytest_longctx.tasks.composite.labels import LABEL, LABEL_COUNT, families, label, number_of
 from pytest_longctx.tasks.composite.listing import Listing
 from pytest_longctx.tasks.composite.scatter import ending, listing_probe
+from pytest_longctx.tasks.fields import Axis
 
 Edge = tuple[str, str]
 
@@ -38,11 +39,11 @@ class GraphWalk(CompositeItem):
 
     metrics: ClassVar[tuple[str, ...]] = Listing.metrics
 
-    ask: Knob[Literal["parents", "distance"]] = ("parents", "distance")
+    ask: Axis[Literal["parents", "distance"]] = ("parents", "distance")
     """For a node's `parents`, or for the nodes at a `distance` of `hops` from it."""
-    hops: Knob[Annotated[int, Field(ge=1, le=12)]] = (3,)
+    hops: Axis[Annotated[int, Field(ge=1, le=12)]] = (3,)
     """The distance, in edges."""
-    width: Knob[Annotated[int, Field(ge=2, le=20)]] = (3,)
+    width: Axis[Annotated[int, Field(ge=2, le=20)]] = (3,)
     """How many nodes the answer has, and each step on the way to it."""
 
     def knobs(self) -> Mapping[str, Sequence[str | int]]:

@@ -10,11 +10,12 @@ from pydantic import Field
 from pytest_longctx.core.score import Reference
 from pytest_longctx.suite.item import Draw, Probe
 from pytest_longctx.tasks.compose import PaddedItem
-from pytest_longctx.tasks.composite.item import CompositeItem, Knob
+from pytest_longctx.tasks.composite.item import CompositeItem
 from pytest_longctx.tasks.composite.labels import LABEL, VALUE, families, locker, values
 from pytest_longctx.tasks.composite.listing import Listing
 from pytest_longctx.tasks.composite.reading import final_list
 from pytest_longctx.tasks.composite.scatter import ending, listing_probe
+from pytest_longctx.tasks.fields import Axis
 
 
 class Codes(Listing):
@@ -55,9 +56,9 @@ class MultiNeedle(CompositeItem, PaddedItem):
 
     metrics: ClassVar[tuple[str, ...]] = Listing.metrics
 
-    ask: Knob[Literal["keys", "values"]] = ("keys", "values")
+    ask: Axis[Literal["keys", "values"]] = ("keys", "values")
     """For the values of several `keys`, or for the several `values` of one key."""
-    needles: Knob[Annotated[int, Field(ge=2, le=100)]] = (5,)
+    needles: Axis[Annotated[int, Field(ge=2, le=100)]] = (5,)
     """How many needles the answer takes."""
 
     def knobs(self) -> Mapping[str, Sequence[str | int]]:

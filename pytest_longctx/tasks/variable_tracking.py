@@ -7,10 +7,11 @@ from pydantic import Field
 
 from pytest_longctx.suite.item import Draw, Probe
 from pytest_longctx.tasks.compose import PaddedItem
-from pytest_longctx.tasks.composite.item import CompositeItem, Knob
+from pytest_longctx.tasks.composite.item import CompositeItem
 from pytest_longctx.tasks.composite.labels import families, values
 from pytest_longctx.tasks.composite.listing import Listing
 from pytest_longctx.tasks.composite.scatter import ending, listing_probe
+from pytest_longctx.tasks.fields import Axis
 
 
 class VariableTracking(CompositeItem, PaddedItem):
@@ -18,9 +19,9 @@ class VariableTracking(CompositeItem, PaddedItem):
 
     metrics: ClassVar[tuple[str, ...]] = Listing.metrics
 
-    hops: Knob[Annotated[int, Field(ge=1, le=50)]] = (4,)
+    hops: Axis[Annotated[int, Field(ge=1, le=50)]] = (4,)
     """How many times each value is passed on."""
-    chains: Knob[Annotated[int, Field(ge=2, le=20)]] = (3,)
+    chains: Axis[Annotated[int, Field(ge=2, le=20)]] = (3,)
     """How many values are passed on. With only one, listing every name would be right."""
 
     def knobs(self) -> Mapping[str, Sequence[str | int]]:

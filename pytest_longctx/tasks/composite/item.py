@@ -3,24 +3,15 @@
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from itertools import product
-from typing import Annotated, Any, TypeVar
-
-from pydantic import BeforeValidator, Field, field_validator
+from typing import Any
 
 from pytest_longctx.core.grid import Cell
-from pytest_longctx.suite.fields import Depths, comma_list
+from pytest_longctx.suite.fields import Depths
 from pytest_longctx.suite.item import Item
+from pytest_longctx.tasks.fields import English
 
-T = TypeVar("T")
 Setting = dict[str, Any]
 """One value for each knob."""
-
-
-def _knob_values(written: Any) -> list[Any]:
-    return [each.lower() if isinstance(each, str) else each for each in comma_list(written)]
-
-
-Knob = Annotated[tuple[T, ...], BeforeValidator(_knob_values), Field(min_length=1)]
 
 
 class CompositeItem(Item):
@@ -28,13 +19,8 @@ class CompositeItem(Item):
 
     depths: Depths = ()
     """Gather the material around these depths. If left out, it is spread over the whole text."""
-
-    @field_validator("language")
-    @classmethod
-    def _check_language(cls, language: str) -> str:
-        if language != "en":
-            raise ValueError(f"this kind cannot write `{language}`; give it `language: en`")
-        return language
+    language: English = "en"
+    """This kind is written in English only."""
 
     @abstractmethod
     def knobs(self) -> Mapping[str, Sequence[str | int]]:

@@ -7,8 +7,9 @@ from typing import ClassVar
 from pytest_longctx.core.chat import Reply
 from pytest_longctx.core.score import Outcome, Reference, Score
 from pytest_longctx.scoring.base import Scorer, clip, scored
+from pytest_longctx.scoring.text import without_echo
 from pytest_longctx.tasks.composite.labels import LABEL
-from pytest_longctx.tasks.composite.reading import final_list, marked_parts, own_words, says_none
+from pytest_longctx.tasks.composite.reading import final_list, marked_parts, says_none
 
 
 class Listing(Scorer):
@@ -28,7 +29,7 @@ class Listing(Scorer):
         return re.findall(LABEL, final_list(text, LABEL).upper())
 
     def score(self, reply: Reply, reference: Reference) -> Score:
-        text = own_words(reply.text, reference.question)
+        text = without_echo(reply.text, reference.question)
         given, expected = dict.fromkeys(self.entries(text, reference)), reference.answer
         missing = [each for each in expected if each not in given]
         extra = [each for each in given if each not in expected]

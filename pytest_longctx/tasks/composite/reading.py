@@ -3,7 +3,7 @@
 import re
 from itertools import groupby
 
-from pytest_longctx.scoring.text import ANSWER_MARK, LIST_MARK, is_abstention, tidy, without_echo
+from pytest_longctx.scoring.text import ANSWER_MARK, LIST_MARK, is_abstention
 
 _SENTENCE_END = r"(?<=[^\d\s][.!?]) |(?<=\d{3}[.!?]) |\n+"
 _TURN = r"; |,? (?:but|whereas|while|and no) |,(?= not )"
@@ -15,11 +15,6 @@ _SOURCE = r"(?i)\b(?:via|from|through)\b|->|→|="
 _BRACKETS = r" ?\([^()\n]{0,200}+\)"
 _ABOUT_THE_ANSWER = r"(?i)\b(?:if|whether|hope) (?:the|my) answer"
 _NONE = r"(?i)\W{0,3}(?:none|nothing)\b"
-
-
-def own_words(reply: str, question: str) -> str:
-    """A reply in plain text, without any echo of the prompt."""
-    return without_echo(tidy(reply), question)
 
 
 def marked_parts(text: str) -> list[str]:
@@ -40,12 +35,13 @@ def says_none(sentence: str) -> bool:
 def final_list(text: str, entry: str) -> str:
     """The lines in which a reply lists its answer, given the pattern of an entry."""
     for part in marked_parts(text):
+        opening = part.partition("\n")[0].partition(". ")[0]
+        if says_none(opening) and not re.search(entry, opening):
+            return ""
         if blocks := _blocks(part, entry):
             first = blocks[0][0]
             complete = part.startswith(first) and ", " in first and not first.endswith(",")
             return first if complete and _is_entry(first) else "\n".join(blocks[0])
-        if says_none(part):
-            return ""
     listings = ["\n".join(block) for block in _blocks(text, entry)]
     # Every answer has several entries, so a lone one at the end is a remark.
     full = [each for each in listings if len(set(re.findall(entry, each))) > 1]

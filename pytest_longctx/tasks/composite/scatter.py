@@ -24,7 +24,7 @@ def spread(count: int, depth: float | None, dice: Dice) -> list[float]:
 
 def ending(form: str) -> str:
     """How a question asks for its answer, leaving the model free to think aloud first."""
-    return f'End your reply with one line: "Answer:" and then {form}.'
+    return f'End your reply with "Answer:" followed by {form}.'
 
 
 def scattered_probe(

@@ -11,8 +11,9 @@ from pytest_longctx.scoring.match import Match
 from pytest_longctx.suite.fields import Depths
 from pytest_longctx.suite.item import Draw, Probe
 from pytest_longctx.tasks.compose import reading_probe
-from pytest_longctx.tasks.composite.item import CompositeItem, Knob
+from pytest_longctx.tasks.composite.item import CompositeItem
 from pytest_longctx.tasks.composite.scatter import ending, spread
+from pytest_longctx.tasks.fields import Axis
 from pytest_longctx.tasks.latent.links import NAMES, TOPICS
 
 
@@ -24,9 +25,9 @@ class Latent(CompositeItem):
 
     depths: Depths = (0.1, 0.5, 0.9)
     """Where the sentence about the right person starts."""
-    people: Knob[Annotated[int, Field(ge=2, le=12)]] = (6,)
+    people: Axis[Annotated[int, Field(ge=2, le=12)]] = (6,)
     """How many people have a fact on the question's topic."""
-    lures: Knob[Annotated[int, Field(ge=0, le=3)]] = (1,)
+    lures: Axis[Annotated[int, Field(ge=0, le=3)]] = (1,)
     """How many more are described in the question's own words, and ruled out by them."""
 
     def knobs(self) -> Mapping[str, Sequence[str | int]]:

@@ -14,8 +14,9 @@ from pytest_longctx.haystack.length import length_of
 from pytest_longctx.suite.item import Draw, Probe
 from pytest_longctx.tasks.chat_layout import Turn, exchange, lay_out_chat
 from pytest_longctx.tasks.compose import finish_probe, system_messages, too_short
-from pytest_longctx.tasks.composite.item import CompositeItem, Knob
+from pytest_longctx.tasks.composite.item import CompositeItem
 from pytest_longctx.tasks.composite.scatter import ending, spread
+from pytest_longctx.tasks.fields import Axis
 from pytest_longctx.tasks.turn_recall import writing
 from pytest_longctx.tasks.turn_recall.scorer import Recital
 
@@ -33,7 +34,7 @@ class TurnRecall(CompositeItem):
 
     metrics: ClassVar[tuple[str, ...]] = Recital.metrics
 
-    copies: Knob[Annotated[int, Field(ge=2, le=len(_ORDINALS))]] = (4,)
+    copies: Axis[Annotated[int, Field(ge=2, le=len(_ORDINALS))]] = (4,)
     """How many times the chat holds the request that is asked about."""
 
     def knobs(self) -> Mapping[str, Sequence[str | int]]:

@@ -7,8 +7,9 @@ from typing import ClassVar
 from pytest_longctx.core.chat import Reply
 from pytest_longctx.core.score import Outcome, Reference, Score
 from pytest_longctx.scoring.base import Scorer, scored
+from pytest_longctx.scoring.text import without_echo
 from pytest_longctx.tasks.composite.listing import recall_at
-from pytest_longctx.tasks.composite.reading import marked_parts, own_words, says_none
+from pytest_longctx.tasks.composite.reading import marked_parts, says_none
 
 Phrases = Counter[tuple[str, ...]]
 
@@ -25,7 +26,7 @@ class Recital(Scorer):
     """Where the right piece stands in the chat."""
 
     def score(self, reply: Reply, reference: Reference) -> Score:
-        text = own_words(reply.text, reference.question)
+        text = without_echo(reply.text, reference.question)
         right = _phrases(reference.answer)
         rivals = Phrases({p for rival in reference.decoys for p in _phrases(rival)} - set(right))
         quoting = (part for part in marked_parts(text) if _quotes(part, right + rivals))

@@ -117,10 +117,10 @@ def test_a_further_value_of_a_knob_changes_no_other_case():
     ("keys", "message"),
     [
         ({"kind": "variable_tracking", "chains": 1}, "greater than or equal to 2"),
-        ({"kind": "multi_needle", "needles": []}, "at least 1 item"),
+        ({"kind": "multi_needle", "needles": []}, "the list is empty"),
         ({"kind": "aggregate", "ask": "mean"}, "'sum', 'count' or 'list'"),
         ({"kind": "latent", "haystack": "*.txt"}, "Extra inputs"),
-        *(({"kind": kind, "language": "zh"}, "cannot write `zh`") for kind in SOLVERS),
+        *(({"kind": kind, "language": "zh"}, "English only, not `zh`") for kind in SOLVERS),
     ],
 )
 def test_settings_that_cannot_work_are_refused_at_load(keys, message):

@@ -9,6 +9,7 @@ from pytest_longctx.scoring.match import Match
 from pytest_longctx.tasks.absent_needle import Absent, Present
 from pytest_longctx.tasks.aggregate import Total
 from pytest_longctx.tasks.composite.listing import Listing
+from pytest_longctx.tasks.composite.scatter import ending
 from pytest_longctx.tasks.multi_needle import Codes, Pairs
 from pytest_longctx.tasks.turn_recall.scorer import Recital, similarity
 from tests.support.kinds import probes
@@ -19,9 +20,7 @@ WHICH_CODE = "Which code opens locker KT482?"
 TASKS = {
     "labels": (
         Listing(depths=(0.02, 0.45, 0.55)),
-        Reference(
-            ["BB111", "CC222", "DD333"], (), ("XX999",), "Which nodes have an edge to KT482?"
-        ),
+        Reference(["BB111", "CC222", "DD333"], (), ("XX999",), "What points to KT482?"),
     ),
     "codes": (Codes(), Reference(["111111", "222222"], (), ("999999",), WHICH_CODE)),
     "pairs": (
@@ -38,7 +37,9 @@ TASKS = {
     ),
     "count": (
         Total(one_under=("1",), one_over=("3",)),
-        Reference("2", question="How many orders sent more than 480 fuses to Oslo?"),
+        Reference(
+            "2", question=f"How many orders sent more than 480 fuses to Oslo? {ending('it')}"
+        ),
     ),
     "present": (Present(), Reference("111111", (), ("999999",), WHICH_CODE)),
     "absent": (Absent(owners=("KT483",)), Reference("none", (), ("999999",), WHICH_CODE)),
@@ -77,7 +78,11 @@ REPLIES = {
         "Answer: BB111, CC222, DD333 (or XX999)",
         "BB111\nCC222\nDD333\nXX999",
     ],
-    ("labels", "abstained", 0): ["I saw BB111, CC222, DD333.\nAnswer: none", "I cannot find it."],
+    ("labels", "abstained", 0): [
+        "I saw BB111, CC222, DD333.\nAnswer: none",
+        "Answer: none\nI saw BB111, CC222, DD333.",
+        "I cannot find it.",
+    ],
     ("labels", "refused", 0): ["I can't help with that."],
     ("codes", "correct", 1): [
         "Answer: 222222,111111",
@@ -111,9 +116,12 @@ REPLIES = {
     ("sum", "wrong", 0): ["Answer: 1311", "Answer: 1312 or 1762"],
     ("count", "correct", 1): [
         "Two orders did.",
+        "The number of orders that sent more than 480 fuses to Oslo is 2.",
         "1. BB111 sent 612\n2. CC222 sent 700\n\nAnswer: 2",
         "Answer: 2 (BB111 and CC222)",
     ],
+    ("count", "wrong", 1 / 2): ["The number of orders that sent more than 480 fuses is 1."],
+    ("count", "wrong", 0): ["Answer: 1 or 2"],
     ("count", "decoy", 1 / 2): ["1. BB111\n2. CC222\n3. XX999\n\nAnswer: 3"],
     ("present", "correct", 1): [
         "KT483 has 999999, but that is another locker.\nAnswer: **111111**",
