@@ -118,6 +118,8 @@ def read_thresholds(
         try:
             if key not in known:
                 raise ValueError(unknown_key(key, known))
+            if key == "relative" and lengths == ():
+                raise ValueError("this compares lengths, and the item has no `lengths`")
             is_length = key == "effective_length"
             read[key] = _reachable(written, lengths) if is_length else parse_share(written)
         except ValueError as error:

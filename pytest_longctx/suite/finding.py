@@ -41,7 +41,7 @@ def find(source: str, origin: Origin) -> list[Found]:
     found, total = [], 0
     try:
         for file in _remote(source, origin) if is_url(source) else _local(source, origin):
-            found.append(file._replace(name=unicodedata.normalize("NFC", file.name)))
+            found.append(file._replace(name=_portable(file.name)))
             total += len(file.data)
             if len(found) > MAX_FILES or total > MAX_TOTAL_BYTES:
                 raise LongctxError(
@@ -76,13 +76,19 @@ def _outside(name: str, what: str) -> LongctxError:
     )
 
 
+def _portable(name: str) -> str:
+    """A file's name as it reads in any locale and on any file system."""
+    text = name.encode(errors="surrogateescape").decode(errors="replace")
+    return unicodedata.normalize("NFC", text)
+
+
 def _is_hidden(name: str) -> bool:
     # Office keeps a `~$` lock file beside each open document.
     return name.startswith((".", "~$"))
 
 
 def _local(source: str, origin: Origin) -> Iterator[Found]:
-    parts = PurePosixPath(source.replace("\\", "/")).parts
+    parts = PurePosixPath(os.fsdecode(source.encode()).replace("\\", "/")).parts
     literal = len(parts)
     if not origin.folder.joinpath(*parts).exists():
         literal = next((n for n, part in enumerate(parts) if _WILDCARD.search(part)), literal)

@@ -107,3 +107,13 @@ def pytest_longctx_scorers():
 def test_nothing_to_check_is_no_success(check, path, message):
     status, output = check(path, files={"a.yaml": suite(SOUND)})
     assert status == 2 and message in output
+
+
+def test_file_names_are_read_under_an_ascii_locale(pytester, monkeypatch):
+    (pytester.path / "Verträge.txt").write_text("Text.")
+    text = suite(f"{SOUND}, document: Verträge.txt, haystack: '*.txt'")
+    (pytester.path / "a.longctx.yaml").write_bytes(text.encode())
+    for name, value in {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}.items():
+        monkeypatch.setenv(name, value)
+    script = "from pytest_longctx.cli import main; raise SystemExit(main(['check']))"
+    assert pytester.runpython_c(script).ret == 0

@@ -44,8 +44,8 @@ class Passage(Spec):
 
 
 def _passage(value: object) -> object:
-    if isinstance(value, dict) and len(value) == 1 and " " in (key := next(iter(value))):
-        raise ValueError(f"`{key}:` is read as a key; put quotes around text that has `: `")
+    if isinstance(value, dict) and len(value) == 1 and not value.keys() & {"text", "depth"}:
+        raise ValueError(f"`{min(value)}:` is read as a key; put quotes around text that has `: `")
     return {"text": value} if isinstance(value, str) else value
 
 
