@@ -82,6 +82,11 @@ def _unmarked(stated: Sequence[Sentence], text: str, topic: Topic) -> Sentence |
         _PUT_FORWARD, deciding.before(value)
     ):
         return None
+    # `X is the treasurer; no auditor is named` gives no auditor.
+    own = topic.coverage(deciding.value(value).join(deciding.clause(value)))
+    parts = deciding.text.split("; ")[:9] if "; " in deciding.text else []
+    if any(is_abstention(each) and topic.coverage(each) > own for each in parts):
+        return None
     return deciding if min(value.start, len(text) - value.end) <= _REACH else None
 
 

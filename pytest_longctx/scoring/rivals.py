@@ -17,7 +17,7 @@ _NOT_A_NOUN = (
 _BEFORE_A_YEAR = r"\b(?:in|of|since|from|the|until|by|for|during|fy|year) $"
 _OPENS = r"(?:^|\n|[.!] |\bit(?: is|'s) )$"
 _OPERATOR = r" ?[+×÷*] ?| [-/x] "
-_NAME = r"(?!(?:Mrs?|Ms|Dr)\b)[A-ZÀ-Þ][\w'-]{1,30}+(?: [A-ZÀ-Þ][\w'-]{0,30}+){0,5}"
+_NAME = r"(?!(?:Mrs?|Ms|Dr|Probably)\b)[A-ZÀ-Þ][\w'-]{1,30}+(?: [A-ZÀ-Þ][\w'-]{0,30}+){0,5}"
 # A lone capital that opens a sentence shows nothing, and a name after `the` is seldom the answer.
 _PROPER = rf"(?:(?<=[a-z,] )(?<![Tt]he )(?<!of )|(?<!\w )(?<!\w)(?=\w+ ?[A-Z])){_NAME}"
 _IDENTIFIER = r"\b[a-z\d]++(?:_[a-z\d]++)++\b"
@@ -25,7 +25,7 @@ _CHATTER = (
     r"(?:the|sure|yes|no|ok|okay|certainly|hmm|well|so|answer|thanks|it|i|not|found|source|done"
     r"|explanation|note|in|based|from|as|here|clear|simple|correct|right|however|therefore)\b"
 )
-_COPULA = r"(?:\b(?:is|was|be|by)|[:是为]) ?\"?$"
+_COPULA = r"(?:\b(?:is|was|be|by|[Pp]robably|likely)|[:是为]) ?\"?$"
 _ITEM = rf"[^\s,;.、。:()\"{HAN}]{{1,30}}(?: [^\s,;.、。:()\"]{{1,30}}){{0,2}}|[{HAN}]{{1,8}}"
 
 
@@ -152,7 +152,7 @@ def _names(text: str, limit: int) -> Iterator[Span]:
         start, end = found.span()
         if end > limit:
             return
-        before, after = text[max(0, start - 8) : start], text[end : end + 2]
+        before, after = text[max(0, start - 12) : start], text[end : end + 2]
         alone = re.search(rf"(?:^|\n|\. ){LIST_MARK}?$", before) and after[:1] in ("", ".", "\n")
         if (alone or re.search(_COPULA, before)) and not re.match(r":| \d", after):
             yield start, end

@@ -43,7 +43,7 @@ def _read(value: Any, info: ValidationInfo) -> Any:
         except OSError as error:
             raise ValueError(f"cannot read the schema file `{value}`: {error.strerror}") from None
         except ValueError as error:
-            raise ValueError(f"the schema `{clip(str(value))}` is not JSON: {error}") from None
+            raise ValueError(f"the schema `{clip(str(value), 200)}` is not JSON: {error}") from None
     if not isinstance(schema := typed(value), dict):
         raise ValueError("expected a JSON Schema as a mapping, or the path of a .json file")
     try:

@@ -41,7 +41,7 @@ _UNABLE = (
 )
 _TOLD = (
     "mention|specif|provid|stat(?:e|ing)|contain|includ|list|say|said|give|appear|found|present"
-    "|availab|indicat|disclos|exist"
+    "|availab|indicat|disclos|exist|named"
 )
 _ABSTENTION = (
     rf"{_UNABLE} (?:\w+ ){{0,2}}(?:find|found|locate|determine|tell|see|identify|answer|say)"

@@ -283,10 +283,12 @@ REPLIES = {
             "Ilse Varga\nOmar Haddad",
             "It was Omar Haddad. The text also names Ilse Varga.",
             "It was not Ilse Varga.",
+            "Probably Omar Haddad, though Ilse Varga is named too.",
             "Ilse Varga did not sign it.",
         ],
         "decoy": ["Tomas Reed", "Ilse Varga, Tomas Reed"],
         "abstained": [
+            "Ilse Varga is the tenant; no signer of the Harbour Lease is given.",
             "The text does not say whether Ilse Varga signed.",
             "The text does not say who signed. It only names Ilse Varga as a tenant.",
         ],

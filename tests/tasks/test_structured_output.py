@@ -186,9 +186,9 @@ def test_mistakes_are_named_at_load(keys, message):
 @pytest.mark.parametrize(
     ("spec", "golden"),
     [
-        (GENERATED, "a3a89ce6fa0d869d"),
-        (GENERATED | {"language": "zh", "lengths": ["2k"]}, "b0ecf041f95a80d7"),
-        (AUTHORED, "ac21dde76e7794f1"),
+        (GENERATED, "d1a5b068b64ed870"),
+        (GENERATED | {"language": "zh", "lengths": ["2k"]}, "a87fea86e3c85174"),
+        (AUTHORED, "16c0a056b9a1925d"),
     ],
 )
 def test_prompts_have_not_changed(spec, golden):
