@@ -64,10 +64,18 @@ def _compared(suite: SuiteResult) -> dict[str | None, dict[str, str]]:
     if suite.comparison is None:
         return {}
     status = "fail" if _failed(suite) else "xfail"
+    dropped = {shift.item for shift in suite.comparison.drops}
+    # A drop of the whole suite proves nothing about one item, but shows where to look.
+    lower = [item.plan.id for item in suite.items if None in dropped and _is_lower(item)]
     return {
-        **{shift.item: {"worse than baseline": status} for shift in suite.comparison.drops},
+        **{item: {"lower than baseline": status} for item in lower},
+        **{item: {"worse than baseline": status} for item in dropped},
         **{item: {"stale baseline": status} for item in suite.comparison.stale},
     }
+
+
+def _is_lower(item: ItemResult) -> bool:
+    return bool(item.accuracy and item.before and item.accuracy.value < item.before.value)
 
 
 def _findings(item: ItemResult, compared: dict[str, str]) -> dict[str, str]:

@@ -30,7 +30,6 @@ def item_facts(item: ItemResult, window: int | None) -> Facts:
         f" ({wording.points(-each.drop)} points)"
         for each in item.decay
     )
-    rules = (f"{rule}: {_curve(curve)}" for rule, curve in item.rules_by_turns.items())
     tags = sorted(item.by_tag, key=lambda tag: tag.accuracy.value if tag.accuracy else 2)
     return _stated(
         ("Accuracy", _joined(with_interval(item.accuracy), baseline, control)),
@@ -38,7 +37,7 @@ def item_facts(item: ItemResult, window: int | None) -> Facts:
         ("", item.effective.summary if item.effective else ""),
         ("Depth curve", item.depth_shape or ""),
         ("Decay", "; ".join(decay)),
-        ("Rules kept", "; ".join(rules)),
+        *_rules(item),
         ("Weakest groups", _curve(tags[:WEAKEST_TAGS])),
         *_metrics(item.metrics),
         ("Outcomes", wording.tally(item.outcomes) if set(item.outcomes) != {"correct"} else ""),
@@ -108,6 +107,15 @@ def _effective(effective: EffectiveLength | None, window: int | None) -> str:
     counted = amount(effective.server_tokens, "by the server's count")
     advertised = f"window {amount(window)}" if window else ""
     return f"{effective.label}{_aside(counted, advertised)}"
+
+
+def _rules(item: ItemResult) -> Facts:
+    turns = [point.label for point in item.by_turns]
+    rules = []
+    for rule, curve in item.rules_by_turns.items():
+        kept = {point.label: percent(point.accuracy) for point in curve}
+        rules.append(f"{rule} {'/'.join(kept.get(label) or '-' for label in turns)}")
+    return [("Rules kept", f"at {' / '.join(turns)}"), ("", ", ".join(rules))] if rules else []
 
 
 def _curve(curve: Iterable[Point]) -> str:

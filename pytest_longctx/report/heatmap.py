@@ -12,7 +12,7 @@ NOT_MEASURED = "."
 ERRORED = "ERR"
 LEGEND = {
     "*": "* failed",
-    "~": "~ missed, but does not decide",
+    "~": "~ missed, but no failure by itself",
     "!": "! some samples unscored",
     ERRORED: f"{ERRORED} no sample scored",
     NOT_MEASURED: f"{NOT_MEASURED} not measured",

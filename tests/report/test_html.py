@@ -78,7 +78,8 @@ def test_rules_turns_and_groups_get_their_charts():
     text = render(analyze(runs.simulate(suite, model=forgetful)))
     captions = set(re.findall("<figcaption>([^<]+)", text))
     assert captions >= {"Accuracy by turns", "Rules kept by turns", "Accuracy by group"}
-    assert re.search(r"<title>\S*format 60 turns: 0%", text)
+    assert re.search(r"format</th>.*?>100%<.*?>100%<.*?>0%<", text, re.DOTALL)
+    assert "format 100%/100%/0%" in text
 
 
 def test_a_run_without_samples_still_has_a_page():

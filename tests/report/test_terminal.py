@@ -54,6 +54,12 @@ def test_a_regression_is_described_and_the_verdict_comes_last():
     ]
 
 
+def test_a_drop_of_a_whole_suite_points_at_the_items_that_fell():
+    items = [item("fell"), item("too"), item("short", lengths=[8000])]
+    text = shown(simulate(lost_in_middle, items, before=perfect))
+    assert re.findall(r"^(\w+) .* than baseline$", text, re.MULTILINE) == ["fell", "too"]
+
+
 def test_decay_is_stated_for_each_tier():
     def fooled(slot, cell):
         return Outcome.DECOY if cell.variant == "decoy" and not slot.repeat else Outcome.CORRECT

@@ -48,6 +48,15 @@ def run_job(name, repository, folder, **variables):
     return shell(script, folder, **variables)
 
 
+def gate(repository, folder, shards, **variables):
+    """Run shards, which must not fail, and then the gate job on what they kept."""
+    for cells in shards:
+        assert run_job("shard", repository, folder / cells, CELLS=cells, **variables) == 0
+        kept = folder / cells / ".longctx" / "runs"
+        shutil.copytree(kept, folder / "gate" / "shards", dirs_exist_ok=True)
+    return run_job("gate", repository, folder / "gate")
+
+
 @pytest.fixture
 def repository(tmp_path):
     root = tmp_path / "repository"
@@ -70,16 +79,25 @@ def test_the_quick_check_passes_as_a_partial_run(repository, tmp_path):
     [
         ("sim:strong", SHARDS, 0, "Passed"),
         ("sim:lost-in-middle", SHARDS, 1, "worse than"),
-        ("sim:strong", SHARDS[1:], 1, "not measured"),
+        ("sim:strong", SHARDS[1:], 1, "3 cells not measured"),
     ],
     ids=["unchanged", "worse", "lost-shard"],
 )
 def test_only_the_gate_job_decides(repository, tmp_path, model, shards, status, words):
     (repository / "evals" / "model.txt").write_text(f"{model}\n")
-    gate = tmp_path / "gate"
-    for cells in shards:
-        assert run_job("shard", repository, tmp_path / cells, CELLS=cells) == 0
-        shutil.copytree(tmp_path / cells / ".longctx/runs", gate / "shards", dirs_exist_ok=True)
-    assert run_job("gate", repository, gate) == status
-    assert words in (gate / "summary.md").read_text("utf-8")
-    assert (gate / "longctx.html").exists()
+    assert gate(repository, tmp_path, shards) == status
+    assert words in (tmp_path / "gate" / "summary.md").read_text("utf-8")
+    assert (tmp_path / "gate" / "longctx.html").exists()
+
+
+def test_an_outage_reaches_the_gate_as_status_75(repository, tmp_path):
+    (repository / "model.py").write_text(
+        "import os\ndef ask(messages):\n    assert not os.environ.get('DOWN')\n    return '1'\n"
+    )
+    (repository / "evals" / "model.txt").write_text("python:model:ask")
+    (repository / "evals" / "retrieval.longctx.yaml").write_text(
+        f"defaults: {{tokenizer: words, repeats: 1}}\n{SUITE}"
+    )
+    assert shell("pytest evals --longctx-model=python:model:ask --snapshot-update", repository) == 0
+    shutil.rmtree(repository / ".longctx")
+    assert gate(repository, tmp_path, SHARDS, DOWN="1") == 75

@@ -25,7 +25,7 @@ class Side:
 
     @property
     def style(self) -> str:
-        return _style(self.number)
+        return f"s{self.number % STYLES}"
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,7 @@ class Bars:
     groups: list[str]
     series: list[Series]
     left_out: int = 0
+    wide: bool = False
 
 
 def charts(sides: list[Side], *, with_baseline: bool) -> list[Chart]:
@@ -48,7 +49,6 @@ def charts(sides: list[Side], *, with_baseline: bool) -> list[Chart]:
         accuracy("Accuracy by length", "by_length"),
         accuracy("Accuracy by depth", "by_depth"),
         accuracy("Accuracy by turns", "by_turns"),
-        *(_rules(side, "" if with_baseline else f": {side.name}") for side in sides),
     )
     return [chart for chart in found if chart]
 
@@ -64,12 +64,9 @@ def bars(sides: list[Side], *, with_baseline: bool) -> list[Bars]:
     points.sort(key=lambda point: point.accuracy.value if point.accuracy else 2)
     if tags := _steps([points]):
         series = _accuracies(sides, "by_tag", with_baseline)
-        found.append(Bars("Accuracy by group", tags[:MAX_BARS], series, len(tags[MAX_BARS:])))
+        kept, rest = tags[:MAX_BARS], tags[MAX_BARS:]
+        found.append(Bars("Accuracy by group", kept, series, len(rest), wide=True))
     return found
-
-
-def _style(number: int) -> str:
-    return f"s{number % STYLES}"
 
 
 def _steps(curves: Iterable[Sequence[Point]]) -> list[str]:
@@ -88,15 +85,6 @@ def _accuracies(sides: list[Side], attribute: str, with_baseline: bool) -> list[
     before = _figures(curve(sides[0]), "before")
     now = Series("This run", sides[0].style, _figures(curve(sides[0])))
     return [Series("Baseline", "base", before), now] if any(before.values()) else [now]
-
-
-def _rules(side: Side, suffix: str) -> Chart | None:
-    rules = side.item.rules_by_turns
-    series = [
-        Series(rule, _style(number), _figures(curve))
-        for number, (rule, curve) in enumerate(rules.items())
-    ]
-    return plot(f"Rules kept by turns{suffix}", _steps(rules.values()), series, percent, top=1)
 
 
 def trends(side: Side) -> Iterator[Chart | None]:
