@@ -32,7 +32,7 @@ def item_facts(item: ItemResult, window: int | None) -> Facts:
     )
     tags = sorted(item.by_tag, key=lambda tag: tag.accuracy.value if tag.accuracy else 2)
     return _stated(
-        ("Accuracy", _joined(with_interval(item.accuracy), baseline, control)),
+        ("Accuracy", _joined(with_interval(item.accuracy) or "not measured", baseline, control)),
         ("Effective length", _effective(item.effective, window)),
         ("", item.effective.summary if item.effective else ""),
         ("Depth curve", item.depth_shape or ""),
