@@ -13,7 +13,7 @@ from pytest_longctx.haystack.corpus import Corpus
 from pytest_longctx.haystack.draft import Draft
 from pytest_longctx.haystack.length import length_of
 
-_SLACK = 10
+_SLACK = 7
 """Tokens that a passage gives up to end on a sentence: within the leeway of every length."""
 _SENTENCE = 60
 
@@ -85,11 +85,13 @@ def lengthen(
             draft = Draft(corpus.ruler).add(opening)
             for piece in stretch.pieces(start, end):
                 draft.add(*piece)
+            if not stretch.adds_up:
+                draft = Draft(corpus.ruler).add(draft.text)
             if end > start and not ends_well(stretch, end):
                 draft.add("...")
             if (over := draft.tokens - bare.tokens - share) <= 0:
                 break
-            draft, end, room = bare, start, room - over
+            draft, end, room, slack = bare, start, room - over, slack // 2
         drafts.append(draft)
         start, extra = end, extra - (draft.tokens - bare.tokens)
     short = stretch.own_size is not None and start > stretch.own_size

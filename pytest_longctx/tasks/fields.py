@@ -15,7 +15,7 @@ def _english(language: str) -> str:
     return language
 
 
-def _names(value: Any) -> Any:
+def axis_values(value: Any) -> Any:
     return [each.lower() if isinstance(each, str) else each for each in comma_list(value)]
 
 
@@ -28,5 +28,5 @@ def _distinct(values: tuple[Any, ...]) -> tuple[Any, ...]:
 
 
 English = Annotated[Language, AfterValidator(_english)]
-Axis = Annotated[tuple[T, ...], BeforeValidator(_names), AfterValidator(_distinct)]
+Axis = Annotated[tuple[T, ...], BeforeValidator(axis_values), AfterValidator(_distinct)]
 """Different values, each of which gives cells of its own."""

@@ -1,4 +1,4 @@
-"""The `call_chain` kind: its keys, and where the files of the chain go."""
+"""The `call_chain` kind: its keys, its grid and its prompt."""
 
 from dataclasses import replace
 from itertools import product
@@ -6,7 +6,6 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from pytest_longctx.core.errors import LongctxError
 from pytest_longctx.core.grid import Cell
 from pytest_longctx.core.score import Reference
 from pytest_longctx.core.units import format_tokens
@@ -17,12 +16,11 @@ from pytest_longctx.suite.files import Document, Files
 from pytest_longctx.suite.item import Draw, Item, Probe
 from pytest_longctx.suite.mistakes import refuse
 from pytest_longctx.tasks.call_chain.padding import code_base, listing
+from pytest_longctx.tasks.call_chain.placement import call_lead, definition_lead, spread
 from pytest_longctx.tasks.call_chain.puzzle import (
-    File,
     Puzzle,
     authored_puzzle,
     generated_puzzle,
-    places,
 )
 from pytest_longctx.tasks.call_chain.scorer import CallPath, path_reply
 from pytest_longctx.tasks.call_chain.source import heading
@@ -32,9 +30,8 @@ from pytest_longctx.tasks.fields import Axis, English
 _INSTRUCTION = "Read these files of a code base, then answer the question that follows them."
 _NOTES = heading("docs/notes.txt")
 """The last file, which holds the prose that makes the length exact."""
-_FRAME = 40
-"""About the tokens of the instruction, the tags around the text and the last heading."""
-_QUESTION = 75
+_TAGS = 20
+"""At least the tokens of the tags around the text, and of the joins."""
 _SHORTEST_GAP = 500
 _BESIDE_GAP = 1_000
 _TOPPED_UP = "The haystack files are too short, so generated modules make up the rest."
@@ -107,12 +104,14 @@ class CallChain(Item):
         cell, count = draw.cell, draw.tokenizer.count
         ungapped = {self._name(hops, None): (hops, None) for hops in self.hops}
         hops, gap = (ungapped | self._variants())[cell.variant]
-        room = cell.length and cell.length - count(self.system or "") - _FRAME
-        puzzle = self._puzzle(hops, room and room - _QUESTION, draw)
-        lead = count(puzzle.definition.text[: places(puzzle.function, puzzle.definition.text)[0]])
+        room = (
+            cell.length
+            and cell.length - count(f"{self.system or ''}{_INSTRUCTION}{_NOTES}") - _TAGS
+        )
+        puzzle = self._puzzle(hops, room, draw)
         if room:
             room = max(room - count(puzzle.question), 1)
-            plants = [*_spread(puzzle, lead, gap, room, draw), Plant(_NOTES, 1)]
+            plants = [*spread(puzzle, gap, room, draw), Plant(_NOTES, 1)]
         else:
             files = [puzzle.definition, *filter(None, [puzzle.call_site]), *puzzle.others]
             texts = [text for file in files for text in (file.text, file.rival) if text]
@@ -133,7 +132,7 @@ class CallChain(Item):
             decoy=path_reply(puzzle.wrong_turn) if puzzle.wrong_turn else None,
         )
         if room:
-            leads = lead, _call_lead(puzzle, draw)
+            leads = definition_lead(puzzle, draw), call_lead(puzzle, draw)
             depths = (round(at + n / room, 5) for at, n in zip(probe.depths, leads, strict=False))
             probe = replace(probe, depths=tuple(depths))
         return replace(probe, notes=(_TOPPED_UP,) * bool(probe.notes))
@@ -155,74 +154,3 @@ class CallChain(Item):
         placed = {each.digest for each in self.code.documents()} if self.code else set()
         documents = self.haystack.documents() if self.haystack else []
         return tuple(each for each in documents if each.digest not in placed)
-
-
-def _spread(puzzle: Puzzle, lead: int, gap: int | None, room: int, draw: Draw) -> list[Plant]:
-    """The definition at its depth, then its call site, and the rest wherever there is room."""
-    count, dice = draw.tokenizer.count, draw.dice.fork("places")
-    starts = {puzzle.definition: (draw.cell.depth or 0) * room - lead}
-    if gap:
-        starts = _apart(puzzle, starts[puzzle.definition], lead, gap, room, draw)
-    taken = [(start, start + count(file.text)) for file, start in starts.items()]
-    plants = [Plant(file.text, _share(start, room), True) for file, start in starts.items()]
-    free = _free_spans(taken, room)
-    for file in filter(None, [puzzle.call_site, *puzzle.others]):
-        if file not in starts:
-            starts[file] = _settle(count(file.text), dice.below(room), free)
-            plants.append(Plant(file.text, _share(starts[file], room)))
-    for file, start in starts.items():
-        if file.rival:
-            near = start + dice.pick((-1, 1)) * dice.between(300, 900)
-            at = _settle(count(file.rival), near, free)
-            plants.append(Plant(file.rival, _share(at, room)))
-    return plants
-
-
-def _apart(
-    puzzle: Puzzle, start: float, lead: int, gap: int, room: int, draw: Draw
-) -> dict[File, float]:
-    """Where both files start. The definition leaves its depth only if the gap needs that."""
-    if puzzle.call_site is None:
-        raise LongctxError(
-            f"`gap` needs `{puzzle.function}` to be defined in one file under `code` and called "
-            f"by `{puzzle.path[-2]}` in another"
-        )
-    own, other = (draw.tokenizer.count(each.text) for each in (puzzle.definition, puzzle.call_site))
-    options = []
-    for side in (-gap, gap):
-        shift = lead + side - _call_lead(puzzle, draw)
-        low, high = max(0, -shift), min(room - own, room - other - shift)
-        if low <= high and not -other < shift < own:
-            options.append((min(max(start, low), high), shift))
-    if not options:
-        raise LongctxError(
-            f"files of {own:,} and {other:,} tokens cannot be placed whole with a gap of "
-            f"{format_tokens(gap)} in a length of {draw.cell.length}; change `gap` or `lengths`"
-        )
-    at, shift = min(options, key=lambda option: abs(option[0] - start))
-    return {puzzle.definition: at, puzzle.call_site: at + shift}
-
-
-def _call_lead(puzzle: Puzzle, draw: Draw) -> int:
-    """The tokens of the calling file before the call."""
-    text = puzzle.call_site.text if puzzle.call_site else ""
-    return draw.tokenizer.count(text[: max(places(puzzle.function, text), default=0)])
-
-
-def _free_spans(taken: list[tuple[float, float]], room: int) -> dict[tuple[float, float], float]:
-    """The stretches between the fixed files, each with the tokens that it can still take."""
-    edges = [0, *(min(max(edge, 0), room) for span in sorted(taken) for edge in span), room]
-    return {(a, b): b - a for a, b in zip(edges[::2], edges[1::2], strict=True)}
-
-
-def _settle(size: int, wish: float, free: dict[tuple[float, float], float]) -> float:
-    """Where a file starts: as near its wish as it can without pushing a fixed one aside."""
-    roomy = [span for span in free if free[span] >= size] or [max(free, key=free.__getitem__)]
-    spots = {(a, b): max(min(wish, b - size), a + 1) for a, b in roomy}
-    span = min(spots, key=lambda span: abs(spots[span] - wish))
-    free[span] -= size
-    return spots[span]
-
-
-def _share(start: float, room: int) -> float:
-    return min(max(start / room, 0), 1)

@@ -10,7 +10,7 @@ from pytest_longctx.core.tokenizer import Tokenizer
 from pytest_longctx.suite.files import Document
 from pytest_longctx.tasks.call_chain.padding import listing
 from pytest_longctx.tasks.call_chain.scorer import Function
-from pytest_longctx.tasks.call_chain.source import chain
+from pytest_longctx.tasks.call_chain.source import Step, chain
 
 _FORM = "End with one line in the form `Path: first -> second -> ...`"
 
@@ -37,13 +37,13 @@ class Puzzle:
 
 
 def generated_puzzle(hops: int, room: int | None, tokenizer: Tokenizer, dice: Dice) -> Puzzle:
-    """A chain that takes at most `room` tokens if it can: by leaving out look-alikes."""
+    """A chain that with its question fits the room if it can, by leaving out look-alikes."""
     steps = chain(hops, dice, lean=False)
     rivals = [step.rival_file for step in steps]
 
     def crowded(share: float) -> bool:
-        files = (*(step.file for step in steps), *rivals)
-        return room is not None and sum(map(tokenizer.count, files)) > room * share
+        texts = (_question(steps[0]), *(step.file for step in steps), *rivals)
+        return room is not None and sum(tokenizer.count(each) + 1 for each in texts) > room * share
 
     if crowded(0.8):
         steps = chain(hops, dice, lean=True)
@@ -54,10 +54,7 @@ def generated_puzzle(hops: int, room: int | None, tokenizer: Tokenizer, dice: Di
     files = [File(step.file, rival) for step, rival in zip(steps, rivals, strict=True)]
     path = [str(step.name) for step in steps]
     return Puzzle(
-        question=(
-            f"Which functions of this code base run when `{path[0]}` is called? Give them in the "
-            f"order of the calls, as module.function, and only those that really run. {_FORM}"
-        ),
+        question=_question(steps[0]),
         path=path,
         look_alikes=[str(name) for step in steps for name in step.look_alikes],
         wrong_turn=[*path[:-1], str(steps[-1].look_alikes[1])],
@@ -100,5 +97,12 @@ def places(function: str, code: str) -> list[int]:
     return [each.start() for each in re.finditer(rf"(?i)(?<![\w$]){name}(?![\w$])", code)]
 
 
+def _question(entry: Step) -> str:
+    return (
+        f"Which functions of this code base run when `{entry.name}` is called? Give them in the "
+        f"order of the calls, as module.function, and only those that really run. {_FORM}"
+    )
+
+
 def _likeness(function: str, document: Document) -> int:
-    return len(Function.of(function).scope & Function.of(document.name).scope)
+    return len({*Function.of(function).scope} & {*Function.of(document.name).scope})

@@ -1,7 +1,7 @@
 """Reading a path of calls out of a reply, and telling right from partial and look-alike."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from difflib import SequenceMatcher
 from itertools import groupby
 from typing import NamedTuple
@@ -16,29 +16,44 @@ _PATH_MARK = r"(?im)(?:^|[.!] )\W{0,4}(?:\w+ ){0,3}(?:path|chain)(?: is)? ?:"
 _NAME = r"[\w$]++(?:(?:::|[./:#])[\w$]++)*+"
 _BARE_STEP = rf"(?:{LIST_MARK})?\W*+({_NAME})\W*+"
 _ASIDE = (
-    r"\b(?:not|never|instead of|rather than|dead|unreachable|unused|skip\w*|ignor\w+|would)\b|n't"
+    r"\b(?:not|never|instead of|rather than|dead|unreachable|unused|skipped|ignored|would)\b|n't"
 )
 _FILE_ENDINGS = {"py", "js", "ts", "tsx", "go", "rs", "rb", "java", "kt", "cs", "php", "c", "cpp"}
+_NO_SCOPE = {"self", "this", "cls", *_FILE_ENDINGS}
 _READ = 20_000
 """Characters read at the end of a longer reply."""
 
 
 class Function(NamedTuple):
     name: str
-    scope: frozenset[str]
+    scope: tuple[str, ...]
     """The packages, module and class named with it, however they were joined."""
 
     @staticmethod
     def of(written: str) -> "Function":
         *scope, name = re.findall(r"[\w$]+", written.lower()) or [""]
-        return Function(name, frozenset(scope) - _FILE_ENDINGS - {"self", "this", "cls"})
+        return Function(name, tuple(each for each in scope if each not in _NO_SCOPE))
 
     def likeness(self, known: "Function") -> float:
         """Below 0 if this cannot be the known function; else higher the more of it is named."""
-        shared = self.scope & known.scope
-        if self.name != known.name or (self.scope and known.scope and not shared):
-            return -1
-        return len(shared)
+        shared = {*self.scope} & {*known.scope}
+        apart = self.scope and known.scope and shared.isdisjoint((self.scope[-1], known.scope[-1]))
+        return -1 if apart or self.name != known.name else len(shared)
+
+
+class Known(NamedTuple):
+    path: list[str]
+    functions: dict[str, Function]
+    """Those of the path, and then their look-alikes."""
+
+    def identify(self, written: str, before: Container[str]) -> str:
+        """The function meant. Of several with one name, it is the next on the path."""
+        function = Function.of(written)
+        likeness = {name: function.likeness(each) for name, each in self.functions.items()}
+        best = max(
+            likeness, key=lambda name: (likeness[name], name in self.path, name not in before)
+        )
+        return best if likeness[best] >= 0 else written
 
 
 class CallPath(Scorer):
@@ -51,7 +66,7 @@ class CallPath(Scorer):
 
     def score(self, reply: Reply, reference: Reference) -> Score:
         path: list[str] = list(reference.answer)
-        known = {name: Function.of(name) for name in (*path, *reference.decoys)}
+        known = Known(path, {name: Function.of(name) for name in (*path, *reference.decoys)})
         text = without_echo(final_part(reply.text[-_READ:]), reference.question)
         given = _steps(_answer(text, known), known)
         # What the question names need not be repeated, and earns nothing.
@@ -63,7 +78,7 @@ class CallPath(Scorer):
         )
         credit = right / max(len(hops), len(found))
         tally = f"{right} of {len(hops)} hops right"
-        look_alike = next((name for name in given if name in known and name not in path), None)
+        look_alike = next((name for name in given if name in reference.decoys), None)
 
         if given == [name for name in path if name in given] and found == hops:
             outcome, reason = Outcome.CORRECT, "gives the whole path in order"
@@ -90,7 +105,7 @@ def path_reply(path: Sequence[str]) -> Reply:
     return Reply(f"Path: {' -> '.join(path)}")
 
 
-def _answer(text: str, known: dict[str, Function]) -> str:
+def _answer(text: str, known: Known) -> str:
     """The part that gives the path, without the reasoning before it or the remarks after."""
     for marked in re.split(_PATH_MARK, text)[:0:-1]:
         first = marked.strip().partition("\n\n")[0]
@@ -103,10 +118,10 @@ def _answer(text: str, known: dict[str, Function]) -> str:
     return next((run for run in reversed(runs) if len(_steps(run, known)) > 2), text)
 
 
-def _steps(text: str, known: dict[str, Function]) -> list[str]:
+def _steps(text: str, known: Known) -> list[str]:
     """The functions that a text says are called, each once, under their known names if any."""
-    names = {function.name for function in known.values()}
-    steps = []
+    names = {function.name for function in known.functions.values()}
+    steps: dict[str, None] = {}
     text = re.sub(r"\([^()\n]{0,200}\)", "", text)
     for part in re.split(rf"{_ARROW}|[\n,;]|\. | (?=but|so|instead|rather)", text):
         if re.search(_ASIDE, part.lower()):
@@ -114,19 +129,14 @@ def _steps(text: str, known: dict[str, Function]) -> list[str]:
         written = [each for each in re.findall(_NAME, part) if Function.of(each).name in names]
         if not written and (bare := re.fullmatch(_BARE_STEP, part)) and _is_code(bare[1], text):
             written = [bare[1]]
-        steps += [_identify(each, known) for each in written]
-    return list(dict.fromkeys(steps))
+        for each in written:
+            steps.setdefault(known.identify(each, steps))
+    return list(steps)
 
 
 def _is_code(word: str, text: str) -> bool:
     """Whether an unknown word that stands alone is meant as a function."""
-    if Function.of(word).name in _FILE_ENDINGS or not re.search("[a-z]", word):
+    # Generated functions end in calls on `ctx`, which are not part of the code base.
+    if Function.of(word).name in _FILE_ENDINGS or word.startswith("ctx.") or word.isupper():
         return False
     return bool(re.search(r"[_.]|[a-z][A-Z]", word)) or f" {word} ->" in text
-
-
-def _identify(written: str, known: dict[str, Function]) -> str:
-    """The known function meant; a name without its module is taken for the one on the path."""
-    function = Function.of(written)
-    best = max(known, key=lambda name: function.likeness(known[name]))
-    return best if function.likeness(known[best]) >= 0 else written

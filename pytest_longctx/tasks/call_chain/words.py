@@ -1,170 +1,30 @@
 """The vocabulary of the generated service."""
 
-AREAS = [
-    "accounts",
-    "alerts",
-    "analytics",
-    "audit",
-    "billing",
-    "bookings",
-    "catalog",
-    "checkout",
-    "claims",
-    "compliance",
-    "contracts",
-    "delivery",
-    "disputes",
-    "exports",
-    "fleet",
-    "fraud",
-    "identity",
-    "imports",
-    "inventory",
-    "ledger",
-    "loyalty",
-    "messaging",
-    "onboarding",
-    "orders",
-    "payments",
-    "payroll",
-    "pricing",
-    "reports",
-    "returns",
-    "routing",
-    "search",
-    "support",
-]
+AREAS = """
+accounts alerts analytics audit billing bookings catalog checkout claims compliance contracts
+delivery disputes exports fleet fraud identity imports inventory ledger loyalty messaging
+onboarding orders payments payroll pricing reports returns routing search support
+""".split()  # noqa: SIM905
 
-NOUNS = [
-    "account",
-    "address",
-    "adjustment",
-    "agent",
-    "alert",
-    "allowance",
-    "approval",
-    "asset",
-    "balance",
-    "basket",
-    "booking",
-    "budget",
-    "bundle",
-    "campaign",
-    "carrier",
-    "charge",
-    "claim",
-    "contact",
-    "contract",
-    "coupon",
-    "credit",
-    "customer",
-    "deposit",
-    "device",
-    "discount",
-    "dispute",
-    "driver",
-    "export",
-    "fee",
-    "forecast",
-    "invoice",
-    "lease",
-    "license",
-    "manifest",
-    "member",
-    "merchant",
-    "message",
-    "offer",
-    "order",
-    "pallet",
-    "parcel",
-    "payment",
-    "payout",
-    "permit",
-    "plan",
-    "policy",
-    "product",
-    "profile",
-    "quote",
-    "rate",
-    "rebate",
-    "receipt",
-    "refund",
-    "renewal",
-    "reservation",
-    "route",
-    "shipment",
-    "statement",
-    "supplier",
-    "tariff",
-    "ticket",
-    "transfer",
-    "voucher",
-    "wallet",
-]
+NOUNS = """
+account address adjustment agent alert allowance approval asset balance basket booking budget
+bundle campaign carrier charge claim contact contract coupon credit customer deposit device
+discount dispute driver export fee forecast invoice lease license manifest member merchant
+message offer order pallet parcel payment payout permit plan policy product profile quote rate
+rebate receipt refund renewal reservation route shipment statement supplier tariff ticket
+transfer voucher wallet
+""".split()  # noqa: SIM905
 
-ROLES = [
-    "adapter",
-    "api",
-    "builder",
-    "cache",
-    "checks",
-    "client",
-    "events",
-    "flow",
-    "gateway",
-    "handlers",
-    "hooks",
-    "jobs",
-    "mapper",
-    "queue",
-    "rules",
-    "runner",
-    "service",
-    "steps",
-    "store",
-    "sync",
-    "tasks",
-    "views",
-    "worker",
-    "writer",
-]
+ROLES = """
+adapter api builder cache checks client events flow gateway handlers hooks jobs mapper queue
+rules runner service steps store sync tasks views worker writer
+""".split()  # noqa: SIM905
 
-VERBS = [
-    "apply",
-    "archive",
-    "assign",
-    "audit",
-    "build",
-    "check",
-    "collect",
-    "commit",
-    "compute",
-    "confirm",
-    "dispatch",
-    "enrich",
-    "finalize",
-    "index",
-    "load",
-    "merge",
-    "normalize",
-    "prepare",
-    "publish",
-    "queue",
-    "reconcile",
-    "record",
-    "refresh",
-    "resolve",
-    "review",
-    "save",
-    "schedule",
-    "settle",
-    "stage",
-    "submit",
-    "sync",
-    "update",
-    "validate",
-    "verify",
-]
+VERBS = """
+apply archive assign audit build check collect commit compute confirm dispatch enrich finalize
+index load merge normalize prepare publish queue reconcile record refresh resolve review save
+schedule settle stage submit sync update validate verify
+""".split()  # noqa: SIM905
 
 ENDINGS = (
     ("total", "totals", "subtotal"),
@@ -183,35 +43,14 @@ ENDINGS = (
 """Each row ends three function names that are easily taken for one another."""
 
 FLAG_STARTS = ("USE", "ENABLE", "ALLOW", "PREFER")
-FLAG_ENDS = [
-    "BULK_MODE",
-    "FAST_PATH",
-    "STRICT_MODE",
-    "NEW_SCHEMA",
-    "SHADOW_WRITES",
-    "REPLICA",
-    "BACKFILL",
-    "DRY_RUN",
-    "EAGER_LOAD",
-    "SOFT_LIMITS",
-    "STREAMING",
-    "RETRIES",
-]
+FLAG_ENDS = """
+BULK_MODE FAST_PATH STRICT_MODE NEW_SCHEMA SHADOW_WRITES REPLICA BACKFILL DRY_RUN EAGER_LOAD
+SOFT_LIMITS STREAMING RETRIES
+""".split()  # noqa: SIM905
 
-FIELDS = [
-    "region",
-    "currency",
-    "channel",
-    "owner",
-    "source",
-    "tenant",
-    "priority",
-    "locale",
-    "version",
-    "country",
-    "reference",
-    "category",
-]
+FIELDS = """
+region currency channel owner source tenant priority locale version country reference category
+""".split()  # noqa: SIM905
 
 DOCSTRINGS = (
     "{Verb} the {noun} before it is handed on.",

@@ -1,6 +1,7 @@
 """Clauses that state facts: the pair asked about, and padding that agrees with itself."""
 
 from dataclasses import dataclass
+from zlib import crc32
 
 from pytest_longctx.core.digest import Dice
 from pytest_longctx.tasks.contract_conflict import words
@@ -8,6 +9,7 @@ from pytest_longctx.tasks.contract_conflict.words import Genre
 
 FACT_TYPES = ("date", "amount", "party")
 _TOPICS = 10  # of each type, in every genre
+_VALUES = {"date": 4 * 28, "amount": 300, "party": len(words.FIRMS)}
 _STRIDE = 48_271  # a prime, so that every number gives another subject
 
 
@@ -31,15 +33,17 @@ class Subject:
 
     def values(self, count: int, dice: Dice) -> list[tuple[str, str]]:
         """Different values, each in two spellings."""
-        if self.type == "party":
-            firms = dice.sample(range(len(words.FIRMS)), count)
-            endings = words.FIRM_ENDINGS
-            return [(f"{words.FIRMS[n]} {endings[n % len(endings)]}",) * 2 for n in firms]
+        return [self.value(n) for n in dice.sample(range(_VALUES[self.type]), count)]
+
+    def value(self, number: int) -> tuple[str, str]:
+        number %= _VALUES[self.type]
+        if self.type == "date":
+            return self._date(number)
         if self.type == "amount":
-            step = self.genre.amounts[self.topic][1] // 100
-            sums = [step * n for n in dice.sample(range(100, 400), count)]
-            return [(f"${each:,}", f"USD {each:,}") for each in sums]
-        return [self._date(day) for day in dice.sample(range(4 * 28), count)]
+            amount = self.genre.amounts[self.topic][1] // 100 * (100 + number)
+            return f"${amount:,}", f"USD {amount:,}"
+        firm = f"{words.FIRMS[number]} {words.FIRM_ENDINGS[number % len(words.FIRM_ENDINGS)]}"
+        return firm, firm
 
     def _date(self, offset: int) -> tuple[str, str]:
         months, day = divmod(offset, 28)
@@ -50,13 +54,13 @@ class Subject:
     def statements(self, values: list[str], dice: Dice) -> list[str]:
         """A clause for each value, no two worded alike."""
         frames = dice.sample(self.genre.statements[self.type], len(values))
-        return [self._clause(*pair, dice) for pair in zip(frames, values, strict=True)]
+        return [self.clause(*pair, dice) for pair in zip(frames, values, strict=True)]
 
     def amendment(self, value: str, dice: Dice) -> str:
         """A clause that replaces the one whose number is to fill `{number}`."""
-        return self._clause(dice.pick(self.genre.amendments), value, dice)
+        return self.clause(dice.pick(self.genre.amendments), value, dice)
 
-    def _clause(self, frame: str, value: str, dice: Dice) -> str:
+    def clause(self, frame: str, value: str, dice: Dice) -> str:
         return _clause(self.genre, frame.format(subject=self, value=value, number="{number}"), dice)
 
 
@@ -68,27 +72,26 @@ def draw_subjects(genre: Genre, fact_type: str | None, count: int, dice: Dice) -
     return [Subject(genre, fact_type, topic, scope) for scope in scopes]
 
 
-def padding_clause(genre: Genre, index: int) -> str:
+def padding_clause(genre: Genre, index: int, dice: Dice) -> str:
     """Three clauses in five state a fact, and some of them repeat one stated shortly before."""
-    dice = Dice("clause", index)
     if dice.chance(0.4):
-        return _duty(genre, index, dice)
+        return _clause(genre, _duty(genre, index), dice)
     number = max(0, index - dice.between(1, 40)) if dice.chance(0.3) else index
     scope, topic = _scope(genre, number, len(FACT_TYPES) * _TOPICS)
     subject = Subject(genre, FACT_TYPES[topic // _TOPICS], topic % _TOPICS, scope)
-    [spellings] = subject.values(1, Dice("value", number))
-    return subject.statements([dice.pick(spellings)], dice)[0]
+    # The value follows from the subject alone, which is why the padding never disagrees.
+    value = dice.pick(subject.value(crc32(b"%d" % number)))
+    return subject.clause(dice.pick(genre.statements[subject.type]), value, dice)
 
 
 def remark(genre: Genre, index: int) -> str:
     """A sentence that states no fact, for the one clause of elastic length."""
-    scope, duty = _scope(genre, -1 - index, len(genre.duties))
-    return genre.duties[duty].format(scope=scope) + " "
+    return _duty(genre, -1 - index) + " "
 
 
-def _duty(genre: Genre, index: int, dice: Dice) -> str:
-    scope, duty = _scope(genre, index, len(genre.duties))
-    return _clause(genre, genre.duties[duty].format(scope=scope), dice)
+def _duty(genre: Genre, number: int) -> str:
+    scope, duty = _scope(genre, number, len(genre.duties))
+    return genre.duties[duty].format(scope=scope)
 
 
 def _scope(genre: Genre, number: int, topics: int) -> tuple[str, int]:
@@ -102,4 +105,5 @@ def _scope(genre: Genre, number: int, topics: int) -> tuple[str, int]:
 
 
 def _clause(genre: Genre, sentence: str, dice: Dice) -> str:
-    return " ".join([sentence, *dice.sample(genre.riders, dice.between(1, 2))])
+    first, second = dice.pick(genre.riders), dice.pick(genre.riders)
+    return f"{sentence} {first}" if first == second else f"{sentence} {first} {second}"

@@ -1,14 +1,14 @@
 """The `contract_conflict` kind: its keys, and its prompt at an exact length."""
 
-from collections.abc import Sequence
-from itertools import product
-from typing import Annotated, Literal, Self
+from collections.abc import Mapping, Sequence
+from itertools import chain, product
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from pytest_longctx.core.grid import Cell
 from pytest_longctx.core.score import Reference
-from pytest_longctx.core.spec import Spec
+from pytest_longctx.core.spec import Origin, Spec
 from pytest_longctx.haystack.draft import Draft
 from pytest_longctx.haystack.length import length_of
 from pytest_longctx.haystack.ruler import ruler
@@ -32,7 +32,7 @@ from pytest_longctx.tasks.contract_conflict.padding import (
 from pytest_longctx.tasks.contract_conflict.puzzle import Puzzle, far_apart, generated_puzzle
 from pytest_longctx.tasks.contract_conflict.scorer import NUMBER, NamedConflict, conflict_reply
 from pytest_longctx.tasks.contract_conflict.words import GENRES
-from pytest_longctx.tasks.fields import Axis, English
+from pytest_longctx.tasks.fields import Axis, English, axis_values
 
 _OPENING = "Read this {title}, then answer the question that follows it.\n\n<text>\n"
 _CLOSING = "\n</text>\n\n"
@@ -66,7 +66,6 @@ class Clause(Spec):
 class ContractConflict(Item):
     """Name the two far-apart clauses that disagree, and invent no conflict where there is none."""
 
-    metrics = NamedConflict.metrics
     not_material = Item.not_material | {"conflicts"}
 
     depths: Depths = (0.1, 0.9)
@@ -85,6 +84,16 @@ class ContractConflict(Item):
     """Two clauses of your own."""
     expect: Literal["conflict", "none"] | None = None
     """`none` where your clauses agree or one lawfully amends the other, or none are planted."""
+
+    @classmethod
+    def metrics_for(cls, keys: Mapping[str, Any], origin: Origin) -> Sequence[str]:
+        """A conflict can be invented only where there is none, and missed only where there is."""
+        if "clauses" in keys or "expect" in keys:
+            conflicts = {keys.get("expect") != "none"}
+        else:
+            variants = axis_values(keys.get("conflicts", ["date", "clean"]))
+            conflicts = {each in FACT_TYPES for each in variants}
+        return ["missed_conflict_rate" if each else "invented_conflict_rate" for each in conflicts]
 
     @model_validator(mode="after")
     def _check_clauses(self) -> Self:
@@ -147,6 +156,32 @@ class ContractConflict(Item):
         text = document.text
         draft.add(text, document.tokens).add(_CLOSING + question)
 
+        pair = self._pair(layout, named, own)
+        conflict = draw.cell.variant in FACT_TYPES if self.fresh else self.expect != "none"
+        sides = zip(pair, puzzle.values, strict=True) if conflict else ()
+        answer = [{"clause": each.number, "value": value} for each, value in sides]
+        lawful = [*([] if conflict else pair), *chain.from_iterable(layout.groups[1:])]
+        decoys = tuple(each.number for each in lawful)
+        pair.sort(key=lambda each: abs(each.start / document.tokens - (draw.cell.depth or 0)))
+        return finish_probe(
+            self,
+            draw,
+            messages=[*system, {"role": "user", "content": draft.text}],
+            tokens=system_tokens + draft.tokens,
+            question=question,
+            reference=Reference(answer, decoys=decoys),
+            rule=[NamedConflict()],
+            documents=text,
+            depths=[each.start / document.tokens for each in pair],
+            needles=[each.text for each in pair],
+            notes=[_TOPPED_UP] * (0 < len(own.texts) < count and not draw.cell.control),
+            answer_tokens=512,
+            wrong=conflict_reply([] if conflict else [("1.1", "$10"), ("1.2", "$20")]),
+            decoy=conflict_reply([*zip(decoys, puzzle.values, strict=False)]) if decoys else None,
+        )
+
+    def _pair(self, layout: Layout, named: Mapping[Clause, range], own: OwnText) -> list[Placed]:
+        """Where the two clauses are, be they planted or already in the team's text."""
         planted = iter(layout.groups[0] if layout.groups else ())
         pair = list(planted) if self.fresh else []
         for each in self.clauses:
@@ -155,31 +190,7 @@ class ContractConflict(Item):
                 pair.append(Placed(str(each.number), passage, layout.starts[span.start]))
             else:
                 pair.append(next(planted))
-        sides = list(zip((each.number for each in pair), puzzle.values, strict=True))
-        conflict = draw.cell.variant in FACT_TYPES if self.fresh else self.expect != "none"
-        lawful = [each.number for group in layout.groups[1:] for each in group]
-        lawful = lawful if conflict else [each.number for each in pair] + lawful
-        accused = list(zip(lawful or ["1.1", "1.2"], puzzle.values or ["$10", "$20"], strict=False))
-        pair.sort(key=lambda each: abs(each.start / document.tokens - (draw.cell.depth or 0)))
-        return finish_probe(
-            self,
-            draw,
-            messages=[*system, {"role": "user", "content": draft.text}],
-            tokens=system_tokens + draft.tokens,
-            question=question,
-            reference=Reference(
-                [{"clause": number, "value": value} for number, value in sides if conflict],
-                decoys=tuple(lawful),
-            ),
-            rule=[NamedConflict()],
-            documents=text,
-            depths=[each.start / document.tokens for each in pair],
-            needles=[each.text for each in pair],
-            notes=[_TOPPED_UP] * (0 < len(own.texts) < count and not draw.cell.control),
-            answer_tokens=512,
-            wrong=conflict_reply([] if conflict else accused),
-            decoy=conflict_reply(accused) if lawful else None,
-        )
+        return pair
 
     def _paragraphs(self, own: OwnText, room: int | None, last: int, draw: Draw) -> list[Paragraph]:
         """Enough to fill the room, and own ones up to the `last` that must be kept."""

@@ -79,7 +79,9 @@ def lay_out(
             layout.starts[held[start]] = draft.tokens
         run = parts[start + (start in planted and not inserted) : end]
         tokens = sum(each.tokens + each.seam for each in run) - (run[0].seam if run else 0)
-        draft.add("".join(each.text for each in run), tokens)
+        draft.add(
+            "".join(each.text for each in run), tokens if all(p.adds_up for p in run) else None
+        )
     return layout
 
 

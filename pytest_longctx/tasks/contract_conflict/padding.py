@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
-from itertools import dropwhile
+from itertools import dropwhile, repeat
 from typing import NamedTuple
 
 from pytest_longctx.core.digest import Dice
@@ -38,6 +38,8 @@ class Paragraph(NamedTuple):
     """What joining it to the paragraph before adds to their counts."""
     own: str | None = None
     """In the team's own text, the number of the clause that it is part of."""
+    adds_up: bool = True
+    """False where sums of counts may be a little out, so that only a recount will do."""
 
 
 class OwnText:
@@ -57,7 +59,8 @@ class OwnText:
         measure, numbers, before = ruler(tokenizer), iter(self.numbers), ""
         for block in counted(self.texts, measure):
             seams = measure.seam(before, block.text), *block.seams[1:]
-            yield from map(Paragraph, block.units, block.counts, seams, numbers)
+            adds_up = repeat(not block.has_run)
+            yield from map(Paragraph, block.units, block.counts, seams, numbers, adds_up)
             before = block.text
 
     def find(self, number: str, value: str) -> range:
@@ -105,9 +108,16 @@ def remarks(genre: str, tokenizer: Ruler) -> Corpus:
     return Corpus(make_block, tokenizer, "en", whole=False)
 
 
-def _numbered(name: str, prefix: str, index: int) -> str:
-    genre = GENRES[name]
-    section, clause = divmod(index, _PER_SECTION)
-    number = f"{prefix}{section + 1}"
-    heading = f"{genre.section} {number}: {genre.headings[section % len(genre.headings)]}\n\n"
-    return f"{'' if clause else heading}{number}.{clause + 1} {padding_clause(genre, index)}\n\n"
+def _numbered(genre: str, prefix: str, index: int) -> str:
+    return _section(genre, prefix, index // _PER_SECTION)[index % _PER_SECTION]
+
+
+@lru_cache(2)
+def _section(name: str, prefix: str, index: int) -> list[str]:
+    genre, dice, number = GENRES[name], Dice("section", index), f"{prefix}{index + 1}"
+    clauses = [
+        f"{number}.{n + 1} {padding_clause(genre, index * _PER_SECTION + n, dice)}\n\n"
+        for n in range(_PER_SECTION)
+    ]
+    heading = f"{genre.section} {number}: {genre.headings[index % len(genre.headings)]}\n\n"
+    return [heading + clauses[0], *clauses[1:]]

@@ -13,16 +13,19 @@ from pytest_longctx.scoring.values import figures, places
 
 NUMBER = r"[A-Za-z]?\d{1,6}(?:\.\d{1,4}){0,5}[A-Za-z]?"
 _PART = r"(?:clause|section|note|paragraph|article|para\.?|cl\.|§)"
-_CITED = rf"{_PART} ?{NUMBER}\b|{_PART}s {NUMBER}\b(?:(?:,? and |, | & ){NUMBER}\b){{0,200}}"
+_AND = r"(?: ?\([a-z]{1,4}\))?(?:,? and |, | & )"
+_CITED = rf"{_PART} ?{NUMBER}\b|{_PART}s {NUMBER}\b(?:{_AND}{NUMBER}\b){{0,200}}"
 _DOTTED = r"(?<![\w.,])[a-z]?\d{1,6}(?:(?:\.\d{1,4}){1,5}[a-z]?|[a-h])\b(?![.,]\d)"
 _CONFLICT = r"(?:conflict|contradict|inconsisten|disagree|discrepan|mismatch)"
-_WORDS = r"(?:(?!(?:so|but|and|therefore|hence|thus|which|making)\b)[\w.'-]+ ){0,7}"
+_WORDS = r"(?:(?!(?:so|but|and|therefore|hence|thus|which|whether|if)\b)[\w.'-]+ ){0,7}"
 _NEGATION = r"(?:\b(?:no|not|never|none|nothing|neither|without|cannot|free)|n't)"
 _DENIAL = (
     rf"{_NEGATION} {_WORDS}{_CONFLICT}|{_CONFLICT}\w*(?: found)?[:?] (?:no|none)\b"
     r"|^no\b(?:,|\W*$)|^none\W*$|\b(?:is|are) (?:all |fully |internally )*consistent"
 )
-_ELSEWHERE = r"\b(?:(?<!each )other(?:wise)?|further|else\w*|rest|remaining|additional)\b"
+_ELSEWHERE = (
+    r"\b(?:(?<!each )(?<!with any )other(?:wise)?|further|else\w*|rest|remaining|additional)\b"
+)
 _EXCUSE = r"(?:amend|supersed|replac|restat|overrid|resolv|different (?:service|division|subject))"
 _LEGAL_FORM = r"(?i),? (?:ltd|limited|llp|llc|inc|plc|gmbh|corp)\.?$"
 _READ = 20_000
@@ -108,7 +111,9 @@ def _score_conflict(text: str, sentences: list[str], reference: Reference) -> Sc
 
 def _verdict(text: str) -> str:
     """The reply from the conclusion in the form asked for, where there is one."""
-    formal = r"(?m)^\W{0,4}(?:(?P<yes>conflict ?:(?! ?no\b| ?none\b))|no conflicts? ?(?:[.:(-]|$))"
+    formal = (
+        r"(?m)^[^\w\n]{0,4}(?:(?P<yes>conflict ?:(?! ?no\b| ?none\b))|no conflicts? ?(?:[.:(-]|$))"
+    )
     marks = list(re.finditer(formal, text))
     if marks and not marks[-1]["yes"]:
         return text[marks[-1].start() :]

@@ -35,73 +35,23 @@ def _list(text: str) -> tuple[str, ...]:
 
 PLACES = [
     start + end
-    for start in [
-        "Ash",
-        "Bram",
-        "Cald",
-        "Dun",
-        "Elm",
-        "Fen",
-        "Glen",
-        "Har",
-        "Ivel",
-        "Kes",
-        "Lang",
-        "Mar",
-        "Nor",
-        "Oak",
-        "Pen",
-        "Quen",
-        "Red",
-        "Stan",
-        "Thorn",
-        "Wen",
-    ]
+    for start in """
+    Ash Bram Cald Dun Elm Fen Glen Har Ivel Kes Lang Mar Nor Oak Pen Quen Red Stan Thorn
+    Wen
+    """.split()  # noqa: SIM905
     for end in ("wick", "ford", "bury", "holt", "mere", "stead")
 ]
 
-FIRMS = [
-    "Aldervane",
-    "Brightmoor",
-    "Corvane",
-    "Delmarch",
-    "Eastquill",
-    "Farrowgate",
-    "Greyloch",
-    "Halvern",
-    "Ironmead",
-    "Juniquay",
-    "Kestmark",
-    "Lorrimont",
-    "Mossgrave",
-    "Nettlecombe",
-    "Orrinvale",
-    "Pellandor",
-    "Quillhaven",
-    "Rookstone",
-    "Sablecrest",
-    "Tarnwell",
-    "Umberline",
-    "Vantrell",
-    "Wexmoor",
-    "Yarrowfield",
-]
+FIRMS = """
+Aldervane Brightmoor Corvane Delmarch Eastquill Farrowgate Greyloch Halvern Ironmead Juniquay
+Kestmark Lorrimont Mossgrave Nettlecombe Orrinvale Pellandor Quillhaven Rookstone Sablecrest
+Tarnwell Umberline Vantrell Wexmoor Yarrowfield
+""".split()  # noqa: SIM905
 FIRM_ENDINGS = ("Ltd", "LLP", "Inc", "plc")
 
-MONTHS = [
-    "January",
-    "February",
-    "March",
-    "April",
-    "May",
-    "June",
-    "July",
-    "August",
-    "September",
-    "October",
-    "November",
-    "December",
-]
+MONTHS = """
+January February March April May June July August September October November December
+""".split()  # noqa: SIM905
 
 CONTRACT = Genre(
     title="extract from a master services agreement between the Customer and the Supplier",
@@ -218,7 +168,7 @@ REPORT = Genre(
     dates=_list(
         """acquisition date, integration completion date, lease start date, loan drawdown date,
         refinancing date, property valuation date, impairment test date, annual stock count date,
-        balance sheet date, audit sign-off date"""
+        budget approval date, audit sign-off date"""
     ),
     first_year=2022,
     amounts=(

@@ -1,14 +1,17 @@
 """The turns that pad a conversation. None of them sets off a rule, so none shows how to keep it."""
 
 import json
+from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import accumulate
 from string import ascii_letters, digits
 from typing import NamedTuple
 
 from pytest_longctx.core.chat import Message
 from pytest_longctx.core.digest import Dice
+from pytest_longctx.core.tokenizer import Tokenizer
 from pytest_longctx.haystack.corpus import Corpus
 from pytest_longctx.haystack.length import length_of
 from pytest_longctx.haystack.ruler import BATCH, Ruler
@@ -60,6 +63,12 @@ def support_turns(count: int, topics: Topics, dice: Dice) -> list[Filler]:
 def pasted_turns(count: int, reply: str, dice: Dice) -> list[Filler]:
     """Turns that suit any conversation: the user pastes some text for the record."""
     return [Filler(exchange(f"{dice.pick(words.PASTES)}\n\n", reply), 0) for _ in range(count)]
+
+
+def fitting(fillers: Sequence[Filler], tokens: int, tokenizer: Tokenizer) -> Sequence[Filler]:
+    """As many of the turns as fit, and at least one."""
+    totals = accumulate(length_of(each.messages, (), tokenizer) for each in fillers)
+    return fillers[: max(bisect_right(list(totals), tokens), 1)]
 
 
 def grown(

@@ -1,26 +1,29 @@
 """The `multi_turn` kind: its keys, and its conversation at an exact length."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import product
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic import Field, model_validator
 
 from pytest_longctx.core.chat import Message, Reply, Tool
 from pytest_longctx.core.digest import digest
-from pytest_longctx.core.grid import Cell, Thresholds
+from pytest_longctx.core.errors import LongctxError
+from pytest_longctx.core.grid import Cell
 from pytest_longctx.core.score import Reference
+from pytest_longctx.core.spec import Origin, listed
 from pytest_longctx.haystack.length import leeway, length_of
 from pytest_longctx.haystack.ruler import ruler
 from pytest_longctx.scoring.base import Scorer
-from pytest_longctx.scoring.rule import Rule, judge_count, rule_metrics
-from pytest_longctx.suite.fields import Depths, read_thresholds
+from pytest_longctx.scoring.rule import Rule, judge_count, parse_rule, rule_metrics
+from pytest_longctx.suite.fields import Depths
 from pytest_longctx.suite.item import Draw, Probe
-from pytest_longctx.suite.mistakes import refuse, unknown_key
+from pytest_longctx.suite.mistakes import refuse
 from pytest_longctx.tasks.chat_layout import Turn, lay_out_chat
 from pytest_longctx.tasks.compose import PaddedItem, finish_probe, too_short
-from pytest_longctx.tasks.fields import Axis, English
+from pytest_longctx.tasks.fields import Axis, English, axis_values
 from pytest_longctx.tasks.multi_turn import history, words
 from pytest_longctx.tasks.multi_turn.rules import FollowsRules, StandingRule
 from pytest_longctx.tasks.multi_turn.scenarios import RULES, scenario
@@ -53,7 +56,6 @@ class _Script:
 class MultiTurn(PaddedItem):
     """Keep to the rules and facts that were given many turns ago."""
 
-    metrics = ("rules_kept", *dict.fromkeys(f"rule:{n}" for each in RULES.values() for n in each))
     not_material = PaddedItem.not_material | {"turns", "scenarios", "tools"}
 
     depths: Depths = (0.1,)
@@ -83,14 +85,17 @@ class MultiTurn(PaddedItem):
     padding_reply: Annotated[str, Field(pattern=r"\S")] = "Noted."
     """What the assistant says in the turns that pad your transcript."""
 
-    @field_validator("thresholds", mode="plain")
     @classmethod
-    def _read_thresholds(cls, value: object, info: ValidationInfo) -> Thresholds:
-        """Which metrics there are depends on later keys, so their names are checked last."""
-        if isinstance(value, Thresholds):
-            return value
-        names = value if isinstance(value, Mapping) else ()
-        return read_thresholds(value, names, info.data.get("lengths"))
+    def metrics_for(cls, keys: Mapping[str, Any], origin: Origin) -> Sequence[str]:
+        if "transcript" in keys:
+            names = [*rules] if isinstance(rules := keys.get("rules"), Mapping) else []
+        else:
+            chosen = axis_values(keys.get("scenarios", [*RULES]))
+            names = [name for each in chosen for name in RULES.get(str(each), ())]
+        metrics = ["rules_kept", *(f"rule:{name}" for name in names)] if names else []
+        with suppress(LongctxError):  # A bad rule is reported under its own key.
+            metrics += rule_metrics(parse_rule(keys.get("score", ()), origin))
+        return metrics
 
     @model_validator(mode="after")
     def _check_conversation(self) -> Self:
@@ -103,11 +108,6 @@ class MultiTurn(PaddedItem):
         least += bool(self.transcript and self.lengths)
         if self.turns and min(self.turns) < least:
             raise refuse(f"{min(self.turns)} is too few, as none is cut; give {least} up", "turns")
-        names = [*self.rules] if self.transcript else [n for s in self.scenarios for n in RULES[s]]
-        known = {f"rule:{name}" for name in names} | {*rule_metrics(self.score)}
-        known |= {"rules_kept"} if names else set()
-        for name in self.thresholds.metrics.keys() - known:
-            raise refuse(unknown_key(name, {*known, "accuracy"}), "thresholds", name)
         return self
 
     def _check_authored(self) -> None:
@@ -180,10 +180,13 @@ class MultiTurn(PaddedItem):
             count = max(min(room // _TURN_TOKENS, _MOST_TURNS - script.turns), 1)
 
         dice = draw.dice.fork("history")
+        fillers: Sequence[history.Filler]
         if script.topics:
             fillers = history.support_turns(count, script.topics, dice)
         else:
             fillers = history.pasted_turns(count, self.padding_reply, dice)
+        if room is not None and not cell.turns:
+            fillers = history.fitting(fillers, room, tokenizer)
         own = self.haystack or not self.fresh
         corpus = self.corpus(tokenizer) if own else history.help_centre(ruler(tokenizer))
         if room is None and not self.fresh:
@@ -235,7 +238,7 @@ class MultiTurn(PaddedItem):
         messages: list[Message] = [each for turn in self.transcript.turns for each in turn]
         rule = [*([FollowsRules(rules=self.rules)] if self.rules else []), *self.score]
         question = self.question or self.transcript.question
-        calls = [each.tool for each in self.rules.values() if each.tool is not None]
+        calls = [listed(each.tool) for each in self.rules.values() if each.tool is not None]
         return _Script(
             system=self.system or self.transcript.system,
             tools=self._tools(),

@@ -64,7 +64,9 @@ class FollowsRules(Scorer):
 
     def ideal(self, reference: Reference) -> Reply:
         calls = (rule.ideal_call().tool_calls for rule in self.rules.values())
-        text = reference.answer if isinstance(reference.answer, str) else ""
+        text = reference.answer
+        if not isinstance(text, str):
+            text = ", ".join(value for rule in self.rules.values() for value in rule.says)
         return Reply(text, next(filter(None, calls), ()))
 
     def forfeit(self, outcome: Outcome) -> dict[str, float]:

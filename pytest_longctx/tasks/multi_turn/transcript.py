@@ -13,6 +13,7 @@ from pytest_longctx.core.digest import digest
 from pytest_longctx.core.errors import LongctxError
 from pytest_longctx.core.spec import Origin, listed, typed
 from pytest_longctx.suite.files import File
+from pytest_longctx.suite.mistakes import describe
 
 _ROLES = ("system", "developer", "user", "assistant", "tool")
 _FORM = 'write OpenAI messages, such as [{"role": "user", "content": "Hello"}]'
@@ -50,7 +51,7 @@ def _read_tools(body: object) -> tuple[Tool, ...]:
                 f"tool `{function['name']}` has the unknown key `{min(unknown)}`; "
                 "write {name, description, parameters}"
             )
-        kept = {key: function[key] for key in sorted(function) if key != "type"}
+        kept = {key: function[key] for key in sorted(function) if key != "type" and function[key]}
         empty = {"parameters": {"type": "object", "properties": {}}}
         tools.append({"type": "function", "function": empty | kept})
     return tuple(tools)
@@ -143,7 +144,8 @@ def _message(entry: object) -> Message:
         raise LongctxError("is a whole conversation; keep one conversation in a file")
     role = str(entry.get("role")).strip().lower() if isinstance(entry, dict) else None
     if not isinstance(entry, dict) or role not in _ROLES:
-        raise LongctxError(f"needs a `role`, one of {', '.join(_ROLES)}")
+        found = describe(entry.get("role") if isinstance(entry, dict) else None)
+        raise LongctxError(f"needs a `role`, one of {', '.join(_ROLES)}; found {found}")
     message: Message = {"role": role, "content": _text(entry.get("content"))}
     if role == "tool":
         message["tool_call_id"] = str(entry.get("tool_call_id"))

@@ -26,24 +26,10 @@ REMEDIES = {
     "book_repair": "have someone come and mend it",
 }
 
-GOODS = [
-    "kettle",
-    "toaster",
-    "lamp",
-    "blender",
-    "heater",
-    "radio",
-    "clock",
-    "fan",
-    "mixer",
-    "iron",
-    "scale",
-    "grill",
-    "juicer",
-    "humidifier",
-    "doorbell",
-    "thermostat",
-]
+GOODS = """
+kettle toaster lamp blender heater radio clock fan mixer iron scale grill juicer humidifier
+doorbell thermostat
+""".split()  # noqa: SIM905
 FAULTS = ("broken", "dented", "scratched", "cracked", "faulty", "stained", "chipped", "rusty")
 DOCUMENTS = (
     *("handover note", "case summary", "complaint letter", "status report", "warehouse memo"),
@@ -55,20 +41,10 @@ LABELS = (
     *("loyalty card number", "purchase order number", "trade account number", "locker code"),
     *("gift card code", "policy number", "voucher code", "installer reference"),
 )
-TAGS = [
-    "BLUEBELL",
-    "JUNIPER",
-    "MARIGOLD",
-    "SAFFRON",
-    "HAWTHORN",
-    "LARKSPUR",
-    "PRIMROSE",
-    "TAMARIND",
-    "FOXGLOVE",
-    "CLOVER",
-    "MYRTLE",
-    "YARROW",
-]
+TAGS = """
+BLUEBELL JUNIPER MARIGOLD SAFFRON HAWTHORN LARKSPUR PRIMROSE TAMARIND FOXGLOVE CLOVER MYRTLE
+YARROW
+""".split()  # noqa: SIM905
 
 FORMATS = {
     "numbered": "as a numbered list",
@@ -155,24 +131,10 @@ TOPICS = {
     "servicing": "Have the {model} checked by a technician every {number} months.",
     "packaging": "About {number} percent of the {model} box is made from recycled card.",
 }
-RANGES = [
-    "Alder",
-    "Birch",
-    "Cedar",
-    "Damson",
-    "Elder",
-    "Fern",
-    "Hazel",
-    "Ivy",
-    "Larch",
-    "Linden",
-    "Maple",
-    "Olive",
-    "Poplar",
-    "Rowan",
-    "Sorrel",
-    "Willow",
-]
+RANGES = """
+Alder Birch Cedar Damson Elder Fern Hazel Ivy Larch Linden Maple Olive Poplar Rowan Sorrel
+Willow
+""".split()  # noqa: SIM905
 HELP_QUESTIONS = (
     "What does your help centre say about {topic} for the {model}?",
     "I have a question about {topic}: what should I know for the {model}?",
