@@ -54,15 +54,15 @@ def listing_probe(
     `sources` maps each expected entry to the passage that gives it; `steps` are the other
     passages that a reader needs.
     """
-    expected = list(sources)
+    expected, half = list(sources), len(sources) // 2
     probe = scattered_probe(
         item,
         draw,
         needles=[*sources.values(), *steps],
         reference=Reference(expected, decoys=tuple(decoys)),
         rule=[scorer()],
-        wrong=answer_of(expected[:-1]),
-        decoy=answer_of([*expected[1:], decoys[0]]),
+        wrong=answer_of(expected[:half]),
+        decoy=answer_of([*decoys[:half], *expected[half:]]),
         **rest,
     )
     if draw.cell.control:

@@ -143,8 +143,8 @@ def instances(messages):
     return read.replies_asked_about(messages)[0]
 
 
-# The kind, its variant, the accuracy and the mean score that docs/kinds/composite.md gives as
-# chance, and shortcuts that must do no better.
+# The kind, its variant, the share wholly right and the mean score that docs/kinds/composite.md
+# gives as chance, and shortcuts that must do no better.
 SHORTCUTS = [
     ("multi_needle", "keys", 1 / 32, 0.5, {
         "first mention": lambda m: by_look_alike(m, slice(1)),
@@ -208,20 +208,20 @@ SHORTCUTS = [
 
 
 @pytest.mark.parametrize(
-    ("kind", "variant", "accuracy", "credit", "strategy"),
+    ("kind", "variant", "hits", "credit", "strategy"),
     [
         pytest.param(*row, strategy, id=f"{row[0]}-{row[1]}-{name}")
         for *row, strategies in SHORTCUTS
         for name, strategy in strategies.items()
     ],
 )
-def test_shortcuts_do_no_better_than_chance(kind, variant, accuracy, credit, strategy):
+def test_shortcuts_do_no_better_than_chance(kind, variant, hits, credit, strategy):
     results = scores(kind, strategy, variant)
 
     def noise(share):
         return 2.5 * (share * (1 - share) / len(results)) ** 0.5
 
-    assert mean(map(bool, results)) <= accuracy + noise(accuracy) + 0.005
+    assert mean(map(bool, results)) <= hits + noise(hits) + 0.005
     assert mean(each.value for each in results) <= credit + noise(credit)
 
 
