@@ -131,9 +131,10 @@ class Search:
             return found.role == "rival"
         place = re.search(_PLACE, self._folded[max(0, found.start - 16) : found.start])
         if place and self.text[found.start].isdigit():
-            if not self.question:
-                return found.role == "rival"
-            return not re.search(_PLACE_ASKED, self.question.lower())
+            asked = self.question.lower()
+            if found.role != "rival" and (not asked or place[0].rstrip(" #") in asked):
+                return False
+            return not re.search(_PLACE_ASKED, asked)
         if not re.match(rf"(?=\d){LIST_MARK}\S", self.text[found.start : found.start + 8]):
             return False
         if found.start > 0:

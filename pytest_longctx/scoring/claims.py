@@ -52,7 +52,9 @@ def claims(text: str, found: Sequence[Candidate], question: str) -> list[Candida
 def _marked(stated: Sequence[Sentence]) -> Sentence | None:
     for each in reversed(stated):
         own = each.text[: each.claims[-1].start - each.start]
-        if ends := [mark.end() for mark in re.finditer(_MARK, own)]:
+        # A mark in a quotation is the material's, not the reply's.
+        marks = re.finditer(_MARK, own)
+        if ends := [mark.end() for mark in marks if own.count('"', 0, mark.start()) % 2 == 0]:
             each.claims = [found for found in each.claims if found.start >= each.start + ends[-1]]
         if ends or re.search(_MARK, each.lead_in):
             return each
@@ -78,16 +80,20 @@ def _unmarked(stated: Sequence[Sentence], text: str, topic: Topic) -> Sentence |
         )
         deciding = next(fuller, first)
     value = deciding.claims[0]
-    if is_abstention(text[: deciding.start]) and not re.search(
-        _PUT_FORWARD, deciding.before(value)
-    ):
-        return None
-    # `X is the treasurer; no auditor is named` gives no auditor.
-    own = topic.coverage(deciding.value(value).join(deciding.clause(value)))
-    parts = deciding.text.split("; ")[:9] if "; " in deciding.text else []
-    if any(is_abstention(each) and topic.coverage(each) > own for each in parts):
+    if _disowned(deciding, text, topic):
         return None
     return deciding if min(value.start, len(text) - value.end) <= _REACH else None
+
+
+def _disowned(sentence: Sentence, text: str, topic: Topic) -> bool:
+    """Whether the reply says that it has no answer, and names this value only by the way."""
+    value = sentence.claims[0]
+    if is_abstention(text[: sentence.start]):
+        return not re.search(_PUT_FORWARD, sentence.before(value))
+    # `X is the treasurer; no auditor is named` gives no auditor.
+    own = topic.coverage(sentence.value(value).join(sentence.clause(value)))
+    parts = sentence.text.split("; ")[:9] if "; " in sentence.text else []
+    return any(is_abstention(each) and topic.coverage(each) > own for each in parts)
 
 
 def _to_the_point(sentence: Sentence, topic: Topic) -> list[Candidate]:
