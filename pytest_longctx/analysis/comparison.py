@@ -16,7 +16,7 @@ from pytest_longctx.analysis.result import Comparison, Shift
 from pytest_longctx.analysis.shifts import MOST_SHIFTS, Shifts, shift_of
 from pytest_longctx.analysis.slices import Slice, weigh
 from pytest_longctx.analysis.verdict import Verdict
-from pytest_longctx.analysis.wording import listing, points
+from pytest_longctx.analysis.wording import listing, percent, points
 from pytest_longctx.core.grid import ItemPlan, SuitePlan
 from pytest_longctx.core.units import plural
 
@@ -85,7 +85,7 @@ class Trial:
         if found.drops:
             first, *others = found.drops
             worse = (f"also worse: {each.summary}" for each in others)
-            summary = f"worse than {found.model}: {first.summary}"
+            summary = f"worse than {found.model} in {first.summary}"
             return Verdict("fail", summary, (*_examples(first), *worse, *notes))
         doubts = [each.calls for each in self._suspects if each.open]
         if gap := self._docket.shortfall(self.pairing.unpaired, *doubts):
@@ -96,15 +96,13 @@ class Trial:
         if not (found.overall and self._shifts):
             hint = f"{self.path} covers none of these cases; add them with --snapshot-update"
             return Verdict("fail" if _is_asked_for(self._docket) else "skip", hint)
+        overall = f"({percent(found.overall.before)} to {percent(found.overall.after)} overall)"
         if not self._could_fail(self._shifts.wholes[0]):
             fell = found.overall.after < found.overall.before - self._suite.tolerance
             blind = "the baseline holds too few right answers for this gate ever to fail"
-            return Verdict(
-                "partial" if fell else "pass", f"{blind}: {found.overall.summary}", notes
-            )
-        proven = "no drop past the tolerance" if self._suite.tolerance else "no drop"
-        summary = f"{proven} from {found.model} that noise does not explain"
-        return Verdict("pass", f"{summary}: {found.overall.summary}", notes)
+            return Verdict("partial" if fell else "pass", f"{blind} {overall}", notes)
+        allowance = "noise and the tolerance" if self._suite.tolerance else "noise"
+        return Verdict("pass", f"no worse than {found.model} beyond {allowance} {overall}", notes)
 
     def _unasked(self) -> str:
         items = self._baseline.items

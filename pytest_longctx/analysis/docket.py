@@ -9,7 +9,6 @@ from pytest_longctx.analysis.wording import unscored
 from pytest_longctx.core.errors import LongctxError
 from pytest_longctx.core.grid import Cell, ItemPlan, SuitePlan
 from pytest_longctx.core.run import Run
-from pytest_longctx.core.score import Outcome
 from pytest_longctx.core.units import format_tokens, plural
 
 
@@ -102,12 +101,13 @@ class Docket:
         """The verdict of a check that has not failed but has not seen all its evidence."""
         missing = [slot for count in counts for slot in count.missing]
         errors = [sample for count in counts for sample in count.unscored]
-        if self.run.info.replay:
-            absent = sum(slot.cell_key in self.run.selected for slot in missing)
-            absent += sum(sample.score.outcome is Outcome.NOT_RUN for sample in errors)
-            if absent:
-                fix = "give the run of every shard, or ask the model again"
-                return Verdict("fail", f"the stored runs lack {plural(absent, 'sample')}; {fix}")
+        if self.run.info.replay and (
+            absent := sum(s.cell_key in self.run.selected for s in missing)
+        ):
+            lack = f"the stored runs lack {plural(absent, 'sample')}"
+            if self.run.errors:
+                return Verdict("error", f"{lack}, since {self.run.errors[0]}")
+            return Verdict("fail", f"{lack}; give the run of every shard, or ask the model again")
         if errors:
             return Verdict("error", unscored(errors))
         if missing:

@@ -33,9 +33,9 @@ def conclude(
 def _verdicts(suites: Sequence[SuiteResult]) -> Iterator[tuple[str, Verdict]]:
     """Every gate, and for each item its first failing cell on behalf of all."""
     for suite in suites:
-        yield from ((f"{suite.name} {name}", verdict) for name, verdict in suite.gates.items())
+        yield from ((suite.name, verdict) for verdict in suite.gates.values())
         for item in suite.items:
-            name = item.plan.id if len(suites) == 1 else f"{suite.name} {item.plan.id}"
+            name = item.plan.id if len(suites) == 1 else f"{suite.name}::{item.plan.id}"
             yield from ((name, verdict) for verdict in item.gates.values())
             yield from ((name, verdict) for verdict in _cells(item))
 
@@ -66,9 +66,9 @@ def _left_out(run: Run) -> Iterator[str]:
 
 def _successes(suites: Sequence[SuiteResult]) -> Iterator[str]:
     for suite in suites:
-        for name, verdict in suite.gates.items():
+        for verdict in suite.gates.values():
             if verdict.status == "pass":
-                yield f"{suite.name} {name}: {verdict.summary}"
+                yield f"{suite.name}: {verdict.summary}"
     cells = (cell for suite in suites for item in suite.items for cell in item.cells)
     statuses = [cell.verdict.status for cell in cells if cell.verdict]
     passed, excused = statuses.count("pass"), statuses.count("xfail")

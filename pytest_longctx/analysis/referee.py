@@ -82,7 +82,7 @@ class Referee:
         if name == "limits":
             return limits_gate(self.docket, suite)
         if self.run.info.updating:
-            return update_baseline(self.run, suite).verdict
+            return update_baseline(self.run, suite, prune=self.run.info.prune).verdict
         trial = trial or self.trial(suite)
         if found := obstacle(self.docket, suite, trial):
             return found

@@ -13,7 +13,8 @@ from pytest_longctx.core.grid import SuitePlan
 from pytest_longctx.core.run import Run
 from pytest_longctx.core.units import format_usd, plural
 from pytest_longctx.engine.store import load_run
-from pytest_longctx.report import tables, wording
+from pytest_longctx.report import wording
+from pytest_longctx.report.facts import comparison_facts
 from pytest_longctx.report.text import one_line, table
 
 Column = dict[tuple[str, str], str]
@@ -110,7 +111,7 @@ def _paired(suite: SuiteResult) -> list[str]:
     renamed = {"Stale": "Other cases", "Not covered": "Only in B"}
     facts = [
         ["", renamed.get(label, label), statement]
-        for label, statement in tables.comparison_facts(found)
+        for label, statement in comparison_facts(found)
         if label != "Baseline"
     ]
     return [one_line(f"{suite.name}: {verdict}{pairs}"), *table(facts)]

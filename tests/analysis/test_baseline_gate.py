@@ -209,7 +209,7 @@ def test_a_collapse_on_one_document_is_named():
 def test_one_question_that_collapses_over_its_grid_fails():
     grid = runs.item("notice", fresh=False)
     verdict, _, run = gated(lose_questions("notice"), runs.item(), grid)
-    assert verdict.summary.startswith("worse than model-a: notice: 100% to 0%, 25 lost")
+    assert verdict.summary.startswith("worse than model-a in notice: 100% to 0%, 25 lost")
     assert len(run.charges) == 150
 
 
@@ -323,3 +323,9 @@ def test_python_tests_are_held_to_a_baseline_without_verdicts_of_their_own():
     assert verdict(8, lose_questions("test_0")) == ("pass", 8)
     assert verdict(8, lambda cell, slot: 0) == ("fail", 8)
     assert verdict(5, runs.perfect) == ("partial", 5)
+
+
+def test_samples_that_an_outage_cost_a_shard_are_an_error_in_the_replay():
+    run = runs.plan(baseline=runs.recorded(), replay=True)
+    run.errors.append("the key was refused")
+    assert analyze(run).verdict == "error"

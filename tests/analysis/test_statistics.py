@@ -33,6 +33,10 @@ def test_paired_interval_nears_scipys_on_many_samples():
     assert (ours.low, ours.high) == pytest.approx((theirs.low, theirs.high), abs=0.001)
 
 
+def test_a_small_steady_graded_drop_has_an_interval_below_zero():
+    assert stats.paired_change([-0.06] * 17).high < 0
+
+
 def test_no_change_in_few_samples_is_not_certainty():
     change = stats.paired_change([0.0] * 10)
     assert change.low < -0.1 < 0.1 < change.high
