@@ -1,6 +1,6 @@
 """All that is settled, or refused, before the first request."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 
 from pytest_longctx.analysis.referee import Referee
 from pytest_longctx.analysis.verdict import Verdict
@@ -24,9 +24,7 @@ class Setup:
         registry: Registry,
         suites: Mapping[str, Suite],
         selected: Iterable[CellKey],
-        gated: Collection[str] = (),
     ) -> None:
-        """`gated` names the suites whose baseline gate will run as a test."""
         self.settings = settings
         self.sources = Sources(settings, registry)
         self.workload = Workload(settings.root, self.sources.info)
@@ -41,8 +39,8 @@ class Setup:
         self.referee = Referee(self.run)
         self.doomed: dict[str, Verdict] = {
             path: verdict
-            for path in gated
-            if (verdict := self.referee.preflight(self.run.suites[path]))
+            for path, suite in self.run.suites.items()
+            if (verdict := self.referee.preflight(suite))
         }
         """Suites whose gate fails whatever the model says. They are not paid for."""
         for key in [key for key in self.workload.selected if key.suite in self.doomed]:

@@ -1,6 +1,5 @@
 """After the last test: baselines, gates that had no test, reports and the exit status."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
@@ -68,7 +67,7 @@ class Ending:
         analysis = analyze(self._run)
         self._verdict = analysis.verdict
         if stop is None:
-            for node_id, verdict in _gates(analysis):
+            for node_id, verdict in _gates(analysis, self._evaluation.setup.doomed).items():
                 if node_id not in self._tested and is_red(verdict, self._config):
                     self._report_failure(node_id, verdict)
         self._write_outputs(analysis)
@@ -90,8 +89,8 @@ class Ending:
             return OUTAGE
         if status == pytest.ExitCode.OK and self._verdict == "error" and self._has_unscored():
             return OUTAGE
-        unjudged = not self._run.samples or self._verdict == "error"
-        if status != pytest.ExitCode.OK or unjudged or self._outputs_failed:
+        is_green = self._verdict in ("pass", "partial") and not self._outputs_failed
+        if status != pytest.ExitCode.OK or not (is_green and self._run.samples):
             return pytest.ExitCode.TESTS_FAILED
         return status
 
@@ -103,16 +102,17 @@ class Ending:
         return self._config.pluginmanager.has_plugin("terminalreporter")
 
     def _write_baselines(self) -> None:
-        from pytest_longctx.plugin.snapshots import write_baselines
+        from pytest_longctx.plugin.snapshots import write_baseline
 
         # A test function that did not get to ask cannot be told from one that was removed.
         certain = [*self._selection.suites, *([] if self._failed else self._selection.python_files)]
         pruned = set(certain) if self._run.info.prune else set()
-        for verdict in write_baselines(self._run, self._config.rootpath, pruned):
-            self._remarks += message_of(verdict).splitlines()
-            if verdict.status == "fail" and not self._failed:
-                self._run.failures.append(verdict.summary)
-                self._outputs_failed = True
+        for path in sorted(self._run.suites.keys() - self._evaluation.setup.doomed.keys()):
+            try:
+                changes = write_baseline(self._run, path, self._config.rootpath, path in pruned)
+                self._remarks += map(printable, changes)
+            except LongctxError as error:
+                self._run.failures.append(str(error))
 
     def _report_failure(self, node_id: str, verdict: Verdict) -> None:
         """Fail a gate that was not among the tests, as a test, so that CI shows it."""
@@ -156,10 +156,11 @@ def _is_one_of(error: BaseException | None, kinds: tuple[type, ...]) -> bool:
     return type(error).__name__ in {kind.__name__ for kind in kinds}
 
 
-def _gates(analysis: Analysis) -> Iterator[tuple[str, Verdict]]:
+def _gates(analysis: Analysis, doomed: dict[str, Verdict]) -> dict[str, Verdict]:
+    """By node id."""
+    gates = {}
     for suite in analysis.suites:
         for item in suite.items:
-            for name, verdict in item.gates.items():
-                yield f"{suite.path}::{item.plan.id}::{name}", verdict
-        for name, verdict in suite.gates.items():
-            yield f"{suite.path}::{name}", verdict
+            gates |= {f"{suite.path}::{item.plan.id}::{k}": v for k, v in item.gates.items()}
+        gates |= {f"{suite.path}::{name}": verdict for name, verdict in suite.gates.items()}
+    return gates | {f"{path}::baseline": verdict for path, verdict in doomed.items()}

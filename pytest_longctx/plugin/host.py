@@ -45,7 +45,7 @@ class Host:
                 load_conftests(self._config, self._config.rootpath / path)
             suites = {path: collected.get(path) or self._load(path) for path in selection.suites}
             registry = registry_of(self._config.hook)
-            setup = Setup(self._settings, registry, suites, selection.cells, selection.gated)
+            setup = Setup(self._settings, registry, suites, selection.cells)
             if option(self._config, "plan"):
                 from pytest_longctx.evaluation.plan import describe_plan
 

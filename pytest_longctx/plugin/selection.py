@@ -20,8 +20,6 @@ CALL_PASSED = pytest.StashKey[bool]()
 class Selection:
     suites: list[str] = field(default_factory=list)
     cells: list[CellKey] = field(default_factory=list)
-    gated: list[str] = field(default_factory=list)
-    """The suites whose baseline gate is among the tests."""
     python_files: list[str] = field(default_factory=list)
     whole: bool = True
     """Whether no test was left out."""
@@ -70,7 +68,6 @@ class Selector:
         suites: dict[str, None] = {}
         cells: dict[CellKey, None] = {}
         python_files: dict[str, None] = {}
-        gated = []
         for item in items:
             if not item.get_closest_marker("longctx") or _is_skipped(item):
                 continue
@@ -82,9 +79,7 @@ class Selector:
                 cells[item.key] = None
             elif isinstance(item, GateTest):
                 cells |= dict.fromkeys(self._bought_by(item))
-                if item.name == "baseline":
-                    gated.append(item.file.key)
-        return Selection(list(suites), list(cells), gated, list(python_files), self._whole)
+        return Selection(list(suites), list(cells), list(python_files), self._whole)
 
     def _bought_by(self, gate: GateTest) -> list[CellKey]:
         """A gate named by its node id brings its cells with it."""

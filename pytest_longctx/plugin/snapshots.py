@@ -4,7 +4,6 @@ syrupy deletes the snapshots that a session did not assert, which for a baseline
 partial or interrupted update. So the file is written without joining the session.
 """
 
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,28 +12,29 @@ from syrupy.data import Snapshot, SnapshotCollection
 from syrupy.extensions.single_file import SingleFileSnapshotExtension
 
 from pytest_longctx.analysis.update import update_baseline
-from pytest_longctx.analysis.verdict import Verdict
+from pytest_longctx.core.errors import LongctxError
 from pytest_longctx.core.run import Run
 from pytest_longctx.engine.store import HOME
 from pytest_longctx.evaluation.workload import read_baseline
 
 
-def write_baselines(run: Run, root: Path, pruned: set[str]) -> Iterator[Verdict]:
-    """Merge the run into each suite's baseline, and say what changed or went wrong."""
+def write_baseline(run: Run, suite: str, root: Path, prune: bool) -> list[str]:
+    """Merge the run into a suite's baseline, and return what changed, as lines."""
     with FileLock(root / HOME / "baselines.lock"):
-        for path, suite in run.suites.items():
-            # Another run may have updated the file since this one began.
-            current = read_baseline(root, path, run.info.baseline_name)
-            merging = replace(run, baselines=run.baselines | {path: current})
-            update = update_baseline(merging, suite, prune=path in pruned)
-            try:
-                if update.text is not None:
-                    _write(root / current.path, update.text)
-            except OSError as error:
-                fix = "mend that, then record it with --longctx-replay=last --snapshot-update"
-                yield Verdict("fail", f"cannot write {current.path}: {error.strerror}; {fix}")
-            else:
-                yield update.verdict
+        # Another run may have updated the file since this one began.
+        current = read_baseline(root, suite, run.info.baseline_name)
+        merging = replace(run, baselines=run.baselines | {suite: current})
+        update = update_baseline(merging, run.suites[suite], prune=prune)
+        if update.text is None:
+            if update.verdict.status == "fail" and current != run.baselines[suite]:
+                raise LongctxError(update.verdict.summary)
+            return []
+        try:
+            _write(root / current.path, update.text)
+        except OSError as error:
+            fix = "mend that, then record it with --longctx-replay=last --snapshot-update"
+            raise LongctxError(f"cannot write {current.path}: {error.strerror}; {fix}") from None
+    return [update.verdict.summary, *(f"  {line}" for line in update.verdict.details)]
 
 
 def _write(path: Path, text: str) -> None:

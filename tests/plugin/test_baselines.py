@@ -142,10 +142,10 @@ def test_a_finished_run_becomes_the_baseline_for_free(project, workers):
 
 def test_workers_in_other_folders_give_the_same_run(project, baseline, tmp_path):
     elsewhere = [f"--tx=popen//chdir={tmp_path / name}" for name in "ab"]
-    result = project.ask(
-        "--dist=load", *elsewhere, f"--rsyncdir={project.path}", "grid.longctx.yaml"
-    )
-    result.assert_outcomes(passed=12)
+    copied = f"--rsyncdir={project.path}", str(project.path / "grid.longctx.yaml")
+    project.ask("--dist=load", *elsewhere, *copied).assert_outcomes(passed=12)
     assert len(project.asked) == 30
     assert project.report["verdict"] == "pass"
-    assert not list(tmp_path.glob("*/**/journal.jsonl"))
+    assert len(project.journals) == 2
+    assert list(tmp_path.glob("a/**/grid.longctx.yaml"))
+    assert not list(tmp_path.glob("**/journal.jsonl"))

@@ -16,6 +16,7 @@ items:
     repeats: 2
 """
 GRID_SAMPLES = 8
+NEIGHBOURS = ("randomly", "timeout", "rerunfailures", "pytest_cov", "asyncio")
 
 
 def is_probe(request):
@@ -40,7 +41,8 @@ class Project:
             f"--longctx-base-url={server.url}",
             "--longctx-tokenizer=words",
         ]
-        self.write("pytest.ini", "[pytest]")
+        unwanted = " ".join(f"-p no:{name}" for name in (*NEIGHBOURS, "hypothesispytest", "anyio"))
+        self.write("pytest.ini", f"[pytest]\naddopts = {unwanted}")
 
     def write(self, name, text):
         path = self.path / name

@@ -1,0 +1,37 @@
+from tests.support.server import Answer, error, read_needle
+
+
+def attempt(project, *flags):
+    url = f"--base-url={project.server.url}"
+    return project.longctx("try", "openai:stand-in", url, "--tokenizer=words", *flags)
+
+
+def test_it_doubles_until_the_model_fails_one_request_at_a_time(project):
+    project.server.respond = lambda request: read_needle(request) if request.tokens < 3000 else "?"
+    result = attempt(project)
+    assert result.ret == 0
+    assert (len(project.asked), project.server.peak) == (12, 1)
+    result.stdout.re_match_lines([r".*Effective length +2k", "Stopped: the model missed at 4k"])
+
+
+def test_it_stops_short_of_its_budget(project):
+    result = attempt(project, "--budget=10k")
+    assert len(project.asked) == 6
+    assert "no room for 2k" in result.text
+
+
+def test_it_stops_when_time_is_up(project):
+    project.server.respond = lambda request: Answer(
+        read_needle(request), fault="stall" if request.tokens > 750 else None
+    )
+    result = attempt(project, "--seconds=3")
+    assert "3 seconds have passed" in result.text
+    assert len(project.asked) <= 4
+
+
+def test_an_outage_is_not_a_result(project):
+    project.server.respond = lambda request: error(401, "Incorrect API key")
+    result = attempt(project)
+    assert result.ret == 75
+    assert "Incorrect API key" in result.text
+    assert len(project.server.requests) == 1
