@@ -30,7 +30,7 @@ class Pairing:
     """Where the baseline has an answer and the run has no score."""
     stale: dict[str, ItemPlan] = field(default_factory=dict)
     uncovered: dict[str, int] = field(default_factory=dict)
-    """By item, how many cases of its chosen cells the baseline lacks."""
+    """By item, how many cases of its chosen cells the baseline lacks, or has too few repeats of."""
 
 
 def chosen(run: Run, item: ItemPlan) -> list[Cell]:
@@ -87,7 +87,8 @@ def _add_cell(pairing: Pairing, run: Run, baseline: Baseline, item: ItemPlan, ce
     held = run.samples.get(key, {})
     is_chosen = key in run.selected or bool(held)
     recorded = list(recorded_cases(baseline, item, cell))
-    if is_chosen and (lacking := len(cases_of(item, cell)) - len(recorded)):
+    whole = sum(len(entry.samples) >= item.repeats for _, entry in recorded)
+    if is_chosen and (lacking := len(cases_of(item, cell)) - whole):
         pairing.uncovered[item.id] = pairing.uncovered.get(item.id, 0) + lacking
     for case, entry in recorded:
         # A test function's fingerprint is not whole until it has scored its reply.

@@ -48,7 +48,7 @@ class Shifts:
         held = [before for before, _ in whole.units.values() if before > 0]
         if sum(held) <= self._tolerance * len(whole.units):
             return False
-        return self._can_flip(len(held)) or self._is_unlikely(whole, len(held))
+        return self._can_flip(len(held)) or self._is_unlikely(whole)
 
     def _can_flip(self, units: int) -> bool:
         return 0.5 ** (units + 1) <= MAIN_SHARE * self._rate
@@ -68,18 +68,18 @@ class Shifts:
 
     def _is_wiped_out(self, whole: Slice) -> bool:
         """Catch a handful of questions all lost, which are too few for signs to prove it."""
-        if not _has_lost_all(whole) or whole.z(self._tolerance) <= 0:
-            return False
-        return self._is_unlikely(whole, sum(before > 0 for before, _ in whole.units.values()))
+        return _has_lost_all(whole) and whole.z(self._tolerance) > 0 and self._is_unlikely(whole)
 
-    def _is_unlikely(self, whole: Slice, lost: int) -> bool:
+    def _is_unlikely(self, whole: Slice) -> bool:
+        """Whether chance would seldom take every answer that the baseline had."""
         if whole not in self._small:
             return False
         suite = self.wholes[0]
         alone = whole is suite and not self._can_flip(len(suite.units))
         level = self._rate * (1 if alone else (1 - MAIN_SHARE) / len(self._small))
+        scores = _chances_to_lose(whole)
         # Equally good models split a question one way with a chance of p(1 - p): 1 in 4 at most.
-        return binomial_tail(lost, len(whole.units), 0.25) <= level
+        return binomial_tail(sum(score > 0 for score in scores), len(scores), 0.25) <= level
 
     @cached_property
     def _small(self) -> set[Slice]:
@@ -99,6 +99,14 @@ def can_confirm(item: ItemPlan) -> bool:
 def is_lost(before: float, after: float) -> bool:
     """Whether a score fell to half or less."""
     return after <= before / 2 + EPSILON
+
+
+def _chances_to_lose(whole: Slice) -> list[float]:
+    """The baseline's score in each unit, or in each sample where a question counts by cell."""
+    pairs = [pair for each in whole.evidence for pair in each.pairs]
+    if len(whole.units) > len({(pair.item.id, pair.case.id) for pair in pairs}):
+        return [pair.before.value for pair in pairs[: _SMALL**2]]
+    return [before for before, _ in whole.units.values()]
 
 
 def _has_lost_all(whole: Slice) -> bool:

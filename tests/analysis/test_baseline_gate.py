@@ -213,6 +213,17 @@ def test_one_question_that_collapses_over_its_grid_fails():
     assert len(run.charges) == 150
 
 
+def test_a_question_on_a_small_grid_fails_when_every_sample_is_lost():
+    grids = [runs.item(name, [16_000, 128_000], [0.1, 0.5], fresh=False) for name in "abc"]
+    assert "a: 100% to 0%, 4 lost" in gated(lose_questions("a"), runs.item(), *grids)[0].summary
+
+
+def test_repeats_that_the_baseline_lacks_are_listed():
+    run = runs.simulate(runs.suite(runs.item(repeats=5)), baseline=runs.recorded())
+    comparison = analyze(run).suites[0].comparison
+    assert (comparison.uncovered, comparison.overall.change.samples) == (("checksum",), 75)
+
+
 def test_questions_that_two_models_trade_are_only_suspicious():
     grids = [runs.item(name, fresh=False) for name in ("a", "b")]
     verdict, found, _ = gated(lose_questions("a"), *grids, old=lose_questions("b"))
