@@ -7,8 +7,7 @@
 #   longctx runs
 #   longctx compare FIRST_RUN SECOND_RUN
 #
-# READER_MODEL=sim:strong shows tokens and `retrieval_hit` for free. Its accuracy means
-# nothing, because a simulated reader does not read.
+# A reader on a local server is named through a profile, or found through OPENAI_BASE_URL.
 defaults:
   lengths: [1k, 4k, 32k]
   repeats: 2
