@@ -92,9 +92,11 @@ class Asker:
                 predicted_tokens=earlier.predicted_tokens,
             )
         if not self._model:
+            if (failed := self._earlier_at(sample.slot)) and not failed.reply:
+                raise CallError(f"in the stored run, {failed.score.reason}")
             raise NotStoredError(
-                "the stored runs hold no reply to this prompt: it has changed since, or the call "
-                "failed; ask the model again with --longctx-model"
+                "the stored runs hold no reply to this prompt, which is new or has changed; "
+                "ask the model again, without --longctx-replay"
             )
         order = Order(self._model, request, tokenizer, "sample", sample.prompt)
         order = replace(order, seed=_seed(sample.slot), on_output=on_output)

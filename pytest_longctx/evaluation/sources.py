@@ -6,7 +6,8 @@ from pathlib import Path
 
 from pytest_longctx.core.errors import LongctxError
 from pytest_longctx.core.registry import Registry
-from pytest_longctx.core.run import Run, RunInfo
+from pytest_longctx.core.run import Run, RunInfo, Sample
+from pytest_longctx.core.score import Outcome, Score
 from pytest_longctx.engine import store
 from pytest_longctx.evaluation.settings import Settings
 from pytest_longctx.providers.base import Provider
@@ -89,6 +90,7 @@ class Sources:
             for ref in self._settings.replay
         ]
         self.earlier = store.load_runs(refs, self._settings.root)
+        _mark_outage(self.earlier)
         earlier = self.earlier.info
         if info.model not in ("", earlier.model):
             raise LongctxError(f"run {earlier.id} asked {earlier.model}, not {info.model}")
@@ -112,3 +114,14 @@ class Sources:
         if not paths:
             raise LongctxError(f"there is no run to {purpose} in {root / store.HOME}")
         return paths
+
+
+def _mark_outage(run: Run) -> None:
+    """Samples that an outage kept from being drawn are errors, not a shard that is missing."""
+    if not run.errors:
+        return
+    lost = Score(Outcome.ERROR, None, reason=run.errors[0])
+    for item in (item for suite in run.suites.values() for item in suite.items):
+        for slot in (slot for cell in item.cells for slot in item.slots(cell)):
+            if slot.cell_key in run.selected and slot not in run.samples.get(slot.cell_key, ()):
+                run.add(Sample(slot, lost))

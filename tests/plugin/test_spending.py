@@ -196,6 +196,15 @@ def test_shards_are_gated_as_one_and_a_missing_shard_fails(project):
     assert project.pytest(shards[0]).ret == 1
 
 
+def test_an_outage_in_a_shard_is_still_an_outage_in_the_replay(project):
+    project.suite()
+    project.server.respond = lambda request: error(401, "Incorrect API key")
+    assert project.ask("--longctx-concurrency=1").ret == 75
+    result = project.pytest("--longctx-replay=last")
+    assert result.ret == 75
+    assert "Incorrect API key" in result.text
+
+
 def test_search_finds_the_same_length_for_fewer_tokens(project):
     project.suite("items: [{id: a, kind: niah, lengths: [500, 2k, 4k, 8k, 12k]}]")
     project.server.respond = lambda request: read_needle(request) if request.tokens < 3000 else "?"
