@@ -135,6 +135,8 @@ def without_echo(text: str, question: str) -> str:
     inside, closed, after = rest.partition("</text>")
     if not opened:
         return text
+    if not closed and (mark := re.search(f"(?m)^(?:{ANSWER_MARK})", inside.lower())):
+        after = inside[mark.start() :]
     brief = closed and len(inside) < 40 and not inside.rstrip().endswith((".", "。"))
     return f"{before}{inside if brief else ''}{after}".strip()
 

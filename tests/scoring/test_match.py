@@ -30,6 +30,7 @@ REPLIES = {
             "4821\nLet me know if you need the other 2 records!",
             "4821. That is in paragraph 12.",
             "`4821`",
+            "<text>\nThe river rose.\n\nAnswer: 4821",
             "<text>\n4821\n</text>",
             "```\n4821\n```",
             '{"record": 7730015, "checksum": 4821}',
