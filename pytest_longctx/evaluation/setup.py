@@ -45,6 +45,7 @@ class Setup:
         """Suites whose gate fails whatever the model says. They are not paid for."""
         for key in [key for key in self.workload.selected if key.suite in self.doomed]:
             del self.workload.selected[key]
+        self.workload.rehearse()
         self.budget = Budget(settings.cap)
         if self.sources.resumed and self.sources.earlier:
             self._carry_over(self.sources.earlier)

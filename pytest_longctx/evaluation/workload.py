@@ -1,5 +1,6 @@
 """The suites of a run, and the cells selected from them."""
 
+import math
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -45,7 +46,8 @@ class Planned:
             return self.item.probe(self.item.draw(cell, case, slot.repeat, self.tokenizer))
         except Exception as error:  # A kind from a conftest.py may raise anything.
             cause = error if isinstance(error, LongctxError) else repr(error)
-            raise BuildError(f"{slot.suite}::{slot.item}::{slot.cell}: {cause}") from None
+            where = "::".join(slot.cell_key) + (f", case `{slot.case}`" if slot.case else "")
+            raise BuildError(f"{where}: {cause}") from None
 
     def prefix(self, slot: Slot) -> str | None:
         return self.item.shared_prefix(slot, self.cells[slot.cell])
@@ -85,6 +87,13 @@ class Workload:
 
     def slots(self, key: CellKey) -> list[Slot]:
         return self[key].plan.slots(self.selected[key])
+
+    def rehearse(self) -> None:
+        """Build each item's tightest prompts, so that one that cannot be built costs nothing."""
+        by_length = sorted(self.selected, key=lambda key: -(self.selected[key].length or math.inf))
+        for key in {key[:2]: key for key in by_length}.values():
+            for case in self[key].plan.cases:
+                self[key].probe(Slot(*key, case.id))
 
     def sharers(self) -> dict[str, list[Slot]]:
         """The selected slots of each prefix that will be reused."""

@@ -186,10 +186,10 @@ def test_stability_sends_the_same_prompts_again(project):
 
 
 def test_a_length_too_short_names_one_that_fits(project):
-    project.suite("items: [{id: a, kind: niah, lengths: [32], depths: [50%]}]")
+    project.suite("items: [{id: a, kind: niah, lengths: [8k, 32]}]")
     result = project.ask()
-    assert result.ret in (1, 2)
-    assert "smallest length that fits" in result.text
+    assert result.ret == 4
+    assert result.text.count("smallest length that fits") == 1
     assert not project.server.requests
 
 
