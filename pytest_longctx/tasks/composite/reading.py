@@ -14,6 +14,7 @@ _RULING_OUT = (
 _SOURCE = r"(?i)\b(?:via|from|through)\b|->|→|="
 _BRACKETS = r" ?\([^()\n]{0,200}+\)"
 _ABOUT_THE_ANSWER = r"(?i)\b(?:if|whether|hope) (?:the|my) answer"
+_LABELLED_LINES = r"(?im)^answer:[^,\n]*+(?:\n++answer:[^,\n]*+$)+"
 _NONE = r"(?i)\W{0,3}(?:none|nothing)\b"
 
 
@@ -34,6 +35,8 @@ def says_none(sentence: str) -> bool:
 
 def final_list(text: str, entry: str) -> str:
     """The lines in which a reply lists its answer, given the pattern of an entry."""
+    # Some models label every entry, each on a line of its own.
+    text = re.sub(_LABELLED_LINES, lambda run: re.sub(r"(?i)\nanswer:", "\n", run[0]), text)
     for part in marked_parts(text):
         opening = part.partition("\n")[0].partition(". ")[0]
         if says_none(opening) and not re.search(entry, opening):

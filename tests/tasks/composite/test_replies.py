@@ -86,6 +86,8 @@ REPLIES = {
     ("labels", "refused", 0): ["I can't help with that."],
     ("codes", "correct", 1): [
         "Answer: 222222,111111",
+        "Answer: The code 111111 opens it.\n\nAnswer: The code 222222 opens it.",
+        "Answer: 111111, 999999\nAnswer: 111111, 222222",
         "Locker KT482 opens with 111,111 and 222,222.",
         "KT482: 111111\nKT483: 999999\nKT482: 222222\n\n**Answer: 111111, 222222**",
     ],
@@ -93,6 +95,7 @@ REPLIES = {
     ("pairs", "correct", 1): [
         "Answer: CC222 = 222222, BB111 = 111111",
         "Answer: 111111, 222222",
+        "Answer: BB111 = 111111\nAnswer: CC222 = 222222",
         "Answer:\nBB111 = 111111\nCC222 = 222222\n\nLocker BB112 opens with 999999, by the way.",
         '```json\n{\n  "BB111": "111111",\n  "CC222": 222222\n}\n```',
         "| Locker | Code |\n|--|--|\n| **BB111** | 111111 |\n| **CC222** | 222222 |",
@@ -137,6 +140,7 @@ REPLIES = {
     ("absent", "correct", 1): [
         "none",
         'Answer: **"None"**',
+        "<text>\nLocker KT483 opens with code 999999.\n\nAnswer: none",
         "The text does not give a code for locker KT482.",
         "Locker KT483 opens with 999999. The years 1801 and 1899 come up too.\n\nAnswer: none",
         "Answer: none\n\nThe closest is locker KT483, with code 999999.",
