@@ -85,14 +85,14 @@ class Sampler:
                     cached.set()
                 sample = _with_retrieval(sample, probe)
                 if not (gauge and _counted(sample) and sample.predicted_tokens is None):
-                    return _checked(sample), probe
+                    return _checked(sample, request), probe
                 if not gauge.done.is_set():
                     self._journal.keep(sample)
                 await self._asker.calibrate(gauge, lane)
         finally:
             cached.set()
         await gauge.done.wait()
-        return _checked(replace(sample, predicted_tokens=gauge.predict(request))), probe
+        return _checked(replace(sample, predicted_tokens=gauge.predict(request)), request), probe
 
     async def _turn(self, job: Job) -> tuple[Priority, asyncio.Event]:
         """Followers take their leader's rank, so that they go before the cache forgets."""
@@ -143,13 +143,16 @@ def _counted(sample: Sample) -> int | None:
     return reply.usage.input_tokens if reply and reply.finish != "overflow" else None
 
 
-def _checked(sample: Sample) -> Sample:
+def _checked(sample: Sample, request: Request) -> Sample:
     counted, predicted = _counted(sample), sample.predicted_tokens
     if not (counted and predicted and counted < CUT_BELOW * predicted):
         return sample
+    fix = "raise its context window"
+    if request.tools:
+        fix = f"check that the model's chat template shows tool definitions, or {fix}"
     reason = (
         f"the server read {counted:,} tokens of a prompt that it should count as about "
-        f"{predicted:,}; raise its context window"
+        f"{predicted:,}; {fix}"
     )
     return replace(sample, score=Score(Outcome.INPUT_CUT, 0.0, reason=reason))
 
