@@ -119,5 +119,8 @@ jobs:
         if: always()
         with:
           name: longctx-report
-          path: longctx.html
+          path: |
+            longctx.html
+            .longctx/runs/
+          include-hidden-files: true
           overwrite: true

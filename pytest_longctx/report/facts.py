@@ -12,7 +12,6 @@ from pytest_longctx.analysis.result import (
     Point,
     Totals,
 )
-from pytest_longctx.core.units import format_usd
 from pytest_longctx.report import wording
 from pytest_longctx.report.wording import amount, duration, percent, with_interval
 
@@ -69,6 +68,7 @@ def run_facts(analysis: Analysis) -> Facts:
         for purpose, totals in analysis.usage_by_purpose.items()
         if purpose != "sample" and totals.requests
     )
+    free = analysis.info.replay and not usage.requests
     truncated = percent(performance.truncation_rate)
     speeds = (
         amount(performance.input_tokens_per_second, "tokens/s in"),
@@ -76,9 +76,9 @@ def run_facts(analysis: Analysis) -> Facts:
     )
     return _stated(
         ("Outcomes", wording.tally(analysis.outcomes)),
-        ("Requests", f"{usage.requests:,}{_aside(*others)}"),
-        ("Tokens", _tokens(usage)),
-        ("Cost", format_usd(usage.cost_usd)),
+        ("Requests", f"{usage.requests:,}{_aside(*others, wording.REPLAYED if free else '')}"),
+        ("Tokens", _tokens(usage) if usage.requests else ""),
+        ("Cost", wording.cost(analysis)),
         ("First token", _first_token(performance)),
         ("Throughput", _joined(*speeds)),
         ("Truncation", truncated and f"{truncated} of replies reached the output limit"),

@@ -8,7 +8,6 @@ from pytest_longctx.analysis.result import (
     ItemResult,
     TrendPoint,
 )
-from pytest_longctx.core.units import format_usd
 from pytest_longctx.report import wording
 from pytest_longctx.report.entries import Entry, matched
 from pytest_longctx.report.wording import amount, duration, percent, with_interval
@@ -70,7 +69,7 @@ def headlines(analyses: tuple[Analysis, ...]) -> Table:
         {
             "Verdict": wording.VERDICTS[analysis.verdict],
             "Accuracy": with_interval(analysis.accuracy) or "not measured",
-            "Cost": format_usd(analysis.usage.cost_usd),
+            "Cost": wording.cost(analysis),
             "First token": duration(analysis.performance.first_token_seconds) or "unknown",
             "Window": amount(analysis.info.window) or "unknown",
         }

@@ -6,9 +6,10 @@ from pytest_longctx.analysis import wording as phrases
 from pytest_longctx.analysis.result import Analysis, Comparison, Estimate, Stability
 from pytest_longctx.core.chat import Reply
 from pytest_longctx.core.run import RunInfo
-from pytest_longctx.core.units import format_amount, plural
+from pytest_longctx.core.units import format_amount, format_usd, plural
 
 SIMULATION = "a simulation, not a real model"
+REPLAYED = "a replay sends nothing"
 VERDICTS = {"pass": "Passed", "fail": "Failed", "partial": "Partial", "error": "Error"}
 MEANINGS = {
     "pass": "Every check that decides was met.",
@@ -50,6 +51,14 @@ def duration(seconds: float | None) -> str:
 
 def amount(count: float | None, unit: str = "") -> str:
     return "" if count is None else f"{format_amount(count)} {unit}".rstrip()
+
+
+def cost(analysis: Analysis) -> str:
+    """A replay is free, which says nothing of the model: give its price for a sample instead."""
+    if analysis.usage.requests or not analysis.info.replay:
+        return format_usd(analysis.usage.cost_usd)
+    each = analysis.performance.cost_usd
+    return format_usd(each) + ("" if each is None else " a sample")
 
 
 def metric(value: float | None) -> str:

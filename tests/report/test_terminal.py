@@ -72,6 +72,12 @@ def test_an_unknown_price_is_not_zero():
     assert re.search(r"Cost +unknown", shown(simulate(price=None)))
 
 
+def test_a_replay_does_not_make_the_model_look_free():
+    run = simulate(replay=True)
+    run.charges.clear()
+    assert re.search(r"Cost +\$0.11 a sample", shown(run))
+
+
 @pytest.mark.parametrize("width", [50, 80, 200])
 def test_heatmaps_fit_the_width_and_keep_every_cell(width):
     wide = item(lengths=range(1000, 13_000, 1000), variants=("filler", "topical", "decoy"))
