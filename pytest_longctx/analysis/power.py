@@ -21,7 +21,10 @@ def units_needed(drop: float, accuracy: float, rate: float, tolerance: float) ->
     moved = accuracy * (1 - after) + (1 - accuracy) * after
     # Looking at many slices costs the whole about as much as dividing its rate by four.
     critical = -NormalDist().inv_cdf(rate / 4)
-    return ((critical * sqrt(moved) + _POWER * sqrt(moved - drop**2)) / (drop - tolerance)) ** 2
+    # The score varies less than a plain mean would, since its spread rises and falls with it.
+    excess = drop - tolerance
+    variance = 1 - drop**2 / moved - excess * (drop - excess / 4) * (1 - moved) / moved**2
+    return moved * ((critical + _POWER * sqrt(max(0.0, variance))) / excess) ** 2
 
 
 def detectable_drop(units: int, accuracy: float, rate: float, tolerance: float) -> float | None:

@@ -102,9 +102,9 @@ def said_of(item, suites=1):
 
 
 def test_the_plan_states_the_drop_and_the_repeats_for_five_points():
-    assert "a drop of 21 points" in said_of(runs.item())
-    assert "5 points takes about 27 repeats" in said_of(runs.item())
-    assert said_of(runs.item(repeats=27)).endswith("5 points everywhere from 95% accuracy.")
+    assert "a drop of 20 points" in said_of(runs.item())
+    assert "5 points takes about 26 repeats" in said_of(runs.item())
+    assert said_of(runs.item(repeats=26)).endswith("5 points everywhere from 95% accuracy.")
     assert said_of(runs.item(), suites=10) != said_of(runs.item())
 
 
