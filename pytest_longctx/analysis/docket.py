@@ -51,7 +51,7 @@ class Docket:
         """The tally of the cell's unpadded twin."""
         twins = (each for each in self._outline(item)[1] if each.variant == cell.variant)
         twin = next((each for each in twins if each.turns in (None, cell.turns)), None)
-        return twin and self.tally(item, twin)
+        return self.tally(item, twin) if twin else None
 
     def _outline(self, item: ItemPlan) -> tuple[int | None, list[Cell]]:
         """The item's required length and controls, which each of its cells asks for."""
