@@ -154,9 +154,7 @@ def setup_differences(baseline: Baseline, items: tuple[ItemPlan, ...]) -> dict[s
 def differences(old: Baseline, new: Baseline, items: tuple[ItemPlan, ...]) -> list[str]:
     """Everything under test that differs from the baseline, a line each."""
     setups = setup_differences(old, items).items()
-    return model_differences(old, new) + [
-        f"{name}: changed in {listing(ids)}" for name, ids in setups
-    ]
+    return model_differences(old, new) + [f"{name} of {listing(ids)}" for name, ids in setups]
 
 
 def _changed(old: Mapping[str, object], new: Mapping[str, object]) -> list[str]:

@@ -287,7 +287,7 @@ def test_a_changed_setup_is_gated_and_reported():
     assert result.comparison.differences == (
         "model: model-a to model-b",
         "top_p: unset to 1",
-        "system prompt: changed in checksum",
+        "system prompt of checksum",
     )
 
 
