@@ -1,9 +1,13 @@
 """Long-context evals as pytest tests.
 
 pytest imports this package in every run, so each name loads only when it is first used.
+PYTEST_DONT_REWRITE
 """
 
+import sys
+from collections.abc import Sequence
 from importlib import import_module
+from importlib.machinery import ModuleSpec, PathFinder
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -46,6 +50,20 @@ _EXPORTS = {
     "suite.item": ("Draw", "Item", "Probe"),
     "tasks.compose": ("PaddedItem", "reading_probe"),
 }
+
+
+class _AsInstalled:
+    """Keeps our modules from pytest's assertion rewriter, which takes every module of a plugin.
+
+    It would compile them afresh wherever it has no cache of its own, as in each new CI job.
+    """
+
+    @staticmethod
+    def find_spec(name: str, path: Sequence[str] | None, target: Any = None) -> ModuleSpec | None:
+        return PathFinder.find_spec(name, path) if name.startswith("pytest_longctx.") else None
+
+
+sys.meta_path.insert(0, _AsInstalled)
 
 
 def __getattr__(name: str) -> Any:

@@ -61,6 +61,8 @@ class RunInfo:
     """What was really sent beside the prompt, without secrets."""
     window: int | None = None
     """The advertised context window."""
+    base_url: str | None = None
+    """From the command line, without a login or query."""
     judge: str | None = None
     tokenizer: str | None = None
     """The one that the user chose for all items, if any."""

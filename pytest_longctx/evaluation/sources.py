@@ -3,6 +3,7 @@
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from pytest_longctx.core.errors import LongctxError
 from pytest_longctx.core.registry import Registry
@@ -12,6 +13,7 @@ from pytest_longctx.engine import store
 from pytest_longctx.evaluation.settings import Settings
 from pytest_longctx.providers.base import Provider
 from pytest_longctx.providers.connect import connect
+from pytest_longctx.providers.endpoint import public_address
 
 
 class Sources:
@@ -57,8 +59,13 @@ class Sources:
 
     def _asking(self, info: RunInfo) -> RunInfo:
         model = self.model = self.connect(info.model, self._settings.base_url)
+        typed = self._settings.base_url
         info = replace(
-            info, simulated=model.simulated, settings=model.settings(), window=model.window
+            info,
+            simulated=model.simulated,
+            settings=model.settings(),
+            window=model.window,
+            base_url=typed and public_address(urlsplit(typed)),
         )
         if not self._settings.resume:
             return info
@@ -101,6 +108,7 @@ class Sources:
             simulated=earlier.simulated,
             settings=earlier.settings,
             window=earlier.window,
+            base_url=earlier.base_url,
             judge=info.judge or earlier.judge,
             tokenizer=info.tokenizer or earlier.tokenizer,
             labels=earlier.labels | info.labels,

@@ -12,7 +12,7 @@ from pytest_longctx.core.grid import Cell, CellKey, ItemPlan
 from pytest_longctx.plugin.link import link_of
 from pytest_longctx.plugin.project import origin_at, relative_path
 from pytest_longctx.suite.item import Item
-from pytest_longctx.suite.loader import Suite, load_suite
+from pytest_longctx.suite.loader import load_suite
 
 Test = TypeVar("Test", bound="EvalTest")
 
@@ -33,7 +33,7 @@ def run_eval(request: pytest.FixtureRequest) -> None:
 
 
 class EvalTest(pytest.Function):
-    file: "SuiteFile"
+    file: "LoadedSuite"
     line: int
 
     def reportinfo(self) -> tuple[Path, int, str]:
@@ -55,23 +55,25 @@ class GateTest(EvalTest):
     """None for a gate of the whole suite."""
 
 
-class SuiteFile(pytest.File):
-    suite: Suite
-    key: str
-    """The suite's path, as runs and baselines know it."""
-    _fixtures: Any = None
+class LoadedSuite:
+    """A suite file that pytest has decided to collect."""
+
+    def __init__(self, node: pytest.File) -> None:
+        try:
+            self.suite = load_suite(node.path, origin_at(node.config, node.path, node.ihook))
+        except LongctxError as error:
+            raise node.CollectError(str(error)) from None
+        self.key = relative_path(node.config, node.path)
+        """The suite's path, as runs and baselines know it."""
+        self._node = node
+        self._fixtures: Any = None
 
     def collect(self) -> Iterator[pytest.Item | pytest.Collector]:
-        try:
-            self.suite = load_suite(self.path, origin_at(self.config, self.path, self.ihook))
-        except LongctxError as error:
-            raise self.CollectError(str(error)) from None
-        self.key = relative_path(self.config, self.path)
-        self.add_marker("longctx")
+        self._node.add_marker("longctx")
         for item in self.suite.items:
-            yield SuiteItem.from_parent(self, name=item.id, item=item)
+            yield SuiteItem.from_parent(self._node, name=item.id, file=self, item=item)
         for name in suite_gates(self.suite.plan(self.key, ())):
-            yield self.gate(self, name, None, 1)
+            yield self.gate(self._node, name, None, 1)
 
     def gate(self, parent: pytest.Collector, name: str, item_id: str | None, line: int) -> GateTest:
         gate = self.test(GateTest, parent, name, line)
@@ -87,13 +89,13 @@ class SuiteFile(pytest.File):
 
 
 class SuiteItem(pytest.Collector):
-    def __init__(self, *, item: Item, **kwargs: Any) -> None:
+    def __init__(self, *, file: LoadedSuite, item: Item, **kwargs: Any) -> None:
         super().__init__(**kwargs)
+        self.file = file
         self.item = item
 
     def collect(self) -> Iterator[pytest.Item]:
-        file, item = self.getparent(SuiteFile), self.item
-        assert file
+        file, item = self.file, self.item
         line, cells = file.suite.line_of(item.id), tuple(item.cells())
         for name in item.marks:
             self._mark(name, line)

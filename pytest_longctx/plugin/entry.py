@@ -1,6 +1,6 @@
 """What pytest loads in every run. The rest is imported only by runs that have evals."""
 
-from collections.abc import Generator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -28,18 +28,28 @@ def pytest_configure(config: pytest.Config) -> None:
         "markers", "longctx_grid(lengths, depths): run a test once for each length and depth"
     )
     if option(config, "model") is not None or option(config, "replay"):
-        from pytest_longctx.plugin.roles import take_role
+        from pytest_longctx.plugin.lasting import lasting_objects
 
-        take_role(config)
+        with lasting_objects():
+            from pytest_longctx.plugin.roles import take_role
+
+            take_role(config)
     elif wanting := [name for name in ("plan", "resume", "search") if option(config, name)]:
         raise pytest.UsageError(f"--longctx-{wanting[0]} needs --longctx-model")
+
+
+class SuiteFile(pytest.File):
+    """pytest makes one for a suite that merely lies beside the test it was asked to run."""
+
+    def collect(self) -> Iterator[pytest.Item | pytest.Collector]:
+        from pytest_longctx.plugin.collection import LoadedSuite
+
+        return LoadedSuite(self).collect()
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
     if not file_path.name.lower().endswith((".longctx.yaml", ".longctx.yml")):
         return None
-    from pytest_longctx.plugin.collection import SuiteFile
-
     return SuiteFile.from_parent(parent, path=file_path)
 
 

@@ -7,6 +7,7 @@ import os
 import ssl
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import aclosing, suppress
+from functools import partial
 from typing import Any
 from urllib.parse import urljoin, urlsplit
 
@@ -39,13 +40,15 @@ class Wire:
         fixed = {"content-type": "application/json", "accept-encoding": "identity"}
         try:
             self._url = httpx.URL(endpoint.url(path))
-            self._client = httpx.AsyncClient(
+            self._new_client = partial(
+                httpx.AsyncClient,
                 headers=fixed | headers | endpoint.headers(),
                 verify=_certificates(endpoint.secure),
                 timeout=httpx.Timeout(None, connect=_CONNECT_SECONDS),
-                # The engine bounds what is in flight. Local servers drop idle sockets after 5 s.
-                limits=httpx.Limits(max_connections=None, keepalive_expiry=4),
+                limits=httpx.Limits(keepalive_expiry=4),  # local servers hang up after 5 s
             )
+            # A client for each request in flight: one pool's upkeep grows with its size squared.
+            self._idle = [self._new_client()]
         except (ValueError, ImportError, httpx.InvalidURL) as error:
             cause = type(error).__name__ if isinstance(error, ValueError) else error
             raise FatalError(
@@ -58,8 +61,9 @@ class Wire:
 
     async def exchange(self, body: Any, draft: Draft, read: Callable[[Any, Draft], None]) -> None:
         """Send the body and have each event read into the draft, until that is whole."""
+        client = self._idle.pop() if self._idle else self._new_client()
         try:
-            async with self._client.stream("POST", self._url, content=_encode(body)) as response:
+            async with client.stream("POST", self._url, content=_encode(body)) as response:
                 if not response.is_success:
                     raise await self._complaint(response)
                 if response.headers.get("x-litellm-attempted-fallbacks", "0") != "0":
@@ -74,12 +78,15 @@ class Wire:
         except httpx.HTTPError as error:
             if not (draft.ended or (draft.finish and draft.usage.input_tokens)):
                 raise self._broken(error) from None
+        finally:
+            self._idle.append(client)
         if not draft.finish:
             raise TransientError(f"the reply from {self._address} ended before it was complete")
 
     async def aclose(self) -> None:
         logging.getLogger("httpx").removeFilter(self._is_harmless)
-        await self._client.aclose()
+        for client in self._idle:
+            await client.aclose()
 
     async def _follow(
         self, events: AsyncIterator[str | bytes], draft: Draft, read: Callable[[Any, Draft], None]
@@ -138,7 +145,7 @@ class Wire:
         return self._url.query.decode() not in record.getMessage()
 
 
-def _certificates(secure: bool) -> ssl.SSLContext | bool:
+def _certificates(secure: bool) -> ssl.SSLContext:
     if not secure:
         return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # trusts nobody, and so loads nothing
     for variable in ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"):
@@ -148,7 +155,7 @@ def _certificates(secure: bool) -> ssl.SSLContext | bool:
             except OSError as error:
                 problem = f"{variable} names {path}, which is no PEM file of certificates"
                 raise FatalError(f"{problem} ({error.strerror})", billed=False) from None
-    return True
+    return httpx.create_ssl_context()
 
 
 def _encode(body: Any) -> bytes:

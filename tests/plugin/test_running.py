@@ -237,6 +237,7 @@ def test_ctrl_c_stops_at_once_and_keeps_what_arrived(project):
 
 
 def test_an_unrelated_run_imports_almost_nothing(project):
+    project.suite()
     project.write("test_other.py", """
         import sys
 
@@ -245,4 +246,4 @@ def test_an_unrelated_run_imports_almost_nothing(project):
             assert len(ours) <= 5, ours
             assert not {"pydantic", "httpx", "yaml", "tiktoken"} & set(sys.modules)
     """)  # fmt: skip
-    project.pytest().assert_outcomes(passed=1)
+    project.pytest("test_other.py").assert_outcomes(passed=1)
