@@ -58,7 +58,7 @@ class RunInfo:
     """As the user named it."""
     simulated: bool = False
     settings: dict[str, Any] = field(default_factory=dict)
-    """What was really sent beside the prompt, without secrets."""
+    """What is sent beside the prompt as the run begins, without secrets. Runs compare by these."""
     window: int | None = None
     """The advertised context window."""
     base_url: str | None = None
@@ -79,6 +79,10 @@ class RunInfo:
     stability: int = 0
     """How many more times each prompt is sent."""
     replay: bool = False
+    pipeline: bool = False
+    """Whether the model chooses what it reads, so that there is no truncation to check."""
+    adapted: dict[str, Any] = field(default_factory=dict)
+    """The settings that were changed to suit the server; None for one that was dropped."""
 
     @property
     def baseline_name(self) -> str:
@@ -116,6 +120,11 @@ class Run:
     """A sentence for each outage that stopped the run."""
     seconds: float | None = None
     """None until the run has finished."""
+    xfailed: set[CellKey] = field(default_factory=set)
+    """Failures that the user's xfail mark excused. For a gate, `cell` is its name, and `item` is
+    empty if it is the suite's."""
+    asides: dict[str, Reply] = field(default_factory=dict)
+    """The replies to judges' and calibration requests, by prompt."""
 
     def add(self, sample: Sample) -> None:
         self.samples.setdefault(sample.slot.cell_key, {})[sample.slot] = sample
