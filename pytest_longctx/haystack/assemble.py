@@ -52,9 +52,10 @@ def assemble(
     Haystacks with the same dice and `reach` (the whole prompt's length) begin with the same text,
     whatever their own size.
     """
-    stretch = corpus.stretch(dice, max(tokens, reach))
+    planted = sum(corpus.ruler.count(plant.text) for plant in plants)
+    stretch = corpus.stretch(dice, max(reach - planted if reach else tokens, 0))
     layout = (UnitLayout if corpus.whole else Layout)(stretch, plants)
-    room = tokens - sum(layout.sizes)
+    room = tokens - planted
     end = layout.end(room, slack)
     layout.place(end)
     for attempt in count():

@@ -1,7 +1,7 @@
 """Padding in counted units: built-in prose, a kind's own units, or the user's files."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import accumulate, count
@@ -11,12 +11,14 @@ from pytest_longctx.core.digest import Dice
 from pytest_longctx.core.tokenizer import Tokenizer
 from pytest_longctx.haystack.prose import paragraphs
 from pytest_longctx.haystack.ruler import BATCH, Ruler, ruler
-from pytest_longctx.haystack.sections import Sections
+from pytest_longctx.haystack.sections import Section, Sections
 from pytest_longctx.haystack.stretch import Block, Stretch
 from pytest_longctx.suite.files import Document
 
 _STARTING_BLOCKS = 8
 """A pool is entered within its first blocks, so that all prompts share most of their counts."""
+_SECTIONS_KEPT = 4096
+"""Enough for the longest prompt, and a bound on memory over a large repository."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,10 +52,8 @@ class Corpus:
 
     def stretch(self, dice: Dice, tokens: int) -> Stretch:
         """More than so many tokens from a seeded start, which the same dice always repeat."""
-        first, unit = divmod(dice.fork("start").below(_STARTING_BLOCKS * BATCH), BATCH)
         stretch = Stretch(self.ruler)
-        stretch.extend(iter([self._block(first).since(unit)]), None)
-        stretch.extend(self.blocks(first + 1), tokens)
+        stretch.extend(self.seeded_blocks(dice), max(tokens, 0))
         return stretch
 
     def take(self, dice: Dice, tokens: int) -> Units:
@@ -72,10 +72,14 @@ class Corpus:
     def blocks(self, first: int) -> Iterator[Block]:
         return map(self._block, count(first))
 
+    def seeded_blocks(self, dice: Dice) -> Iterator[Block]:
+        first, unit = divmod(dice.fork("start").below(_STARTING_BLOCKS * BATCH), BATCH)
+        yield self._block(first).since(unit)
+        yield from self.blocks(first + 1)
+
     def _block(self, index: int) -> Block:
         if index not in self._blocks:
-            units = self._make_block(index)
-            self._blocks[index] = Block(units, *self.ruler.measure(units))
+            self._blocks[index] = Block.of(self._make_block(index), self.ruler)
         return self._blocks[index]
 
 
@@ -83,29 +87,25 @@ class Library(Corpus):
     """The user's files in their order, each under its name, and then prose."""
 
     def __init__(self, documents: Sequence[Document], ruler: Ruler, language: str) -> None:
+        self.ruler, self.language, self.whole = ruler, language, False
         self._sections = Sections(documents)
-        super().__init__(self._sections.units, ruler, language, whole=False)
+        self._counted = lru_cache(_SECTIONS_KEPT)(lambda section: Block.of(section.units(), ruler))
 
     def stretch(self, dice: Dice, tokens: int) -> Stretch:
-        files = len(self._sections.starts)
-        first = dice.fork("start").below(files)
-        while (stretch := self._read(first, tokens)).tokens <= tokens and first:
-            first = max(2 * first - files, 0)  # twice as far from the end
+        """From a seeded place in the files, unless all of them are needed."""
+        stretch = self._read(self._sections.round_from(dice.fork("start").random()), tokens)
         if stretch.tokens <= tokens:
+            stretch = self.everything()
             stretch.own_size = stretch.size
-            filler = prose(self.language, self.ruler)
-            stretch.extend(filler.blocks(dice.fork("prose").below(_STARTING_BLOCKS)), tokens)
+            stretch.extend(prose(self.language, self.ruler).seeded_blocks(dice), tokens)
         return stretch
 
     def everything(self) -> Stretch:
-        return self._read(0, None)
+        return self._read(self._sections.in_order, None)
 
-    def blocks(self, first: int) -> Iterator[Block]:
-        return map(self._block, range(first, len(self._sections)))
-
-    def _read(self, file: int, tokens: int | None) -> Stretch:
+    def _read(self, sections: Iterable[Section], tokens: int | None) -> Stretch:
         stretch = Stretch(self.ruler)
-        stretch.extend(self.blocks(self._sections.starts[file]), tokens)
+        stretch.extend(map(self._counted, sections), tokens)
         stretch.adds_up = not any(block.has_run for block in stretch.blocks)
         return stretch
 

@@ -1,7 +1,9 @@
 """The user's files, divided into parts small enough to count on demand."""
 
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import accumulate, pairwise
+from typing import NamedTuple
 
 from pytest_longctx.haystack.ruler import BATCH, EDGE
 from pytest_longctx.suite.files import Document
@@ -12,34 +14,63 @@ _SECTION = _UNIT // 2 * (BATCH - 12)
 """Leaves units to spare for the longest file name."""
 
 
-class Sections:
-    """Every file as one section or more, each of which fills a block of units."""
+class Section(NamedTuple):
+    """A part of one file, which fills a block of units."""
 
-    def __init__(self, documents: Sequence[Document]) -> None:
-        self.starts: list[int] = []
-        """The first section of each file."""
-        self._spans: list[tuple[Document, int, int]] = []
-        for document in documents:
-            self.starts.append(len(self._spans))
-            cuts = _cuts(document.text, _SECTION)
-            self._spans += [(document, *span) for span in pairwise(cuts)]
+    document: Document
+    start: int
+    end: int
+    opens: bool
+    """Whether it stands under the file's name."""
+    closes: bool
+    """Whether a blank line follows it."""
 
-    def __len__(self) -> int:
-        return len(self._spans)
-
-    def units(self, index: int) -> list[str]:
-        document, start, end = self._spans[index]
-        text = document.text[start:end]
-        if start == 0:
-            text = _heading(document.name) + text
-        if end == len(document.text):
+    def units(self) -> list[str]:
+        text = self.document.text[self.start : self.end]
+        if self.opens:
+            text = f"==> {self.document.name} <==\n{text}"
+        if self.closes:
             text = text.rstrip() + "\n\n"
         return [text[a:b] for a, b in pairwise(_cuts(text, _UNIT))]
 
 
-def _heading(name: str) -> str:
-    """The line that a file stands under."""
-    return f"==> {name} <==\n"
+class Sections:
+    """Every file as one section or more."""
+
+    def __init__(self, documents: Sequence[Document]) -> None:
+        self.in_order: list[Section] = []
+        for document in documents:
+            text = document.text.rstrip()
+            self.in_order += [
+                Section(document, start, end, start == 0, end == len(text))
+                for start, end in pairwise(_cuts(text, _SECTION))
+            ]
+        self._offsets = list(accumulate((s.end - s.start for s in self.in_order), initial=0))
+
+    def round_from(self, share: float) -> Iterator[Section]:
+        """All the text once: from a sentence or line so far in, to the end, then the rest."""
+        position = int(share * self._offsets[-1])
+        index = bisect_right(self._offsets, position, hi=len(self.in_order)) - 1
+        first = self.in_order[index]
+        cut = _opening(first, first.start + position - self._offsets[index])
+        yield first._replace(start=cut, opens=True)
+        for step in range(1, len(self.in_order)):
+            section = self.in_order[(index + step) % len(self.in_order)]
+            is_last = step == len(self.in_order) - 1 and cut == first.start
+            yield section._replace(closes=True) if is_last else section
+        if cut > first.start:
+            yield first._replace(end=cut, closes=True)
+
+
+def _opening(section: Section, position: int) -> int:
+    """Where the line or sentence at a position starts, or failing that the word."""
+    text, low = section.document.text, max(position - _UNIT, section.start)
+    for marks in (("\n", ". ", "。"), (" ", "，")):
+        if found := [at + len(m) for m in marks if (at := text.rfind(m, low, position)) >= 0]:
+            return max(found)
+        if low == section.start:
+            break
+    return low
 
 
 def _cuts(text: str, size: int) -> Iterator[int]:

@@ -21,6 +21,10 @@ class Block:
         self.totals = list(accumulate(map(add, counts, seams), initial=0))
         self.tokens = self.totals[-1]
 
+    @staticmethod
+    def of(units: Sequence[str], ruler: Ruler) -> "Block":
+        return Block(units, *ruler.measure(units))
+
     @cached_property
     def has_run(self) -> bool:
         """Whether it holds a run too long for any seam to see both ends of."""

@@ -1,5 +1,6 @@
 """Tokenizers by name."""
 
+import json
 import re
 from functools import cache, partial
 from pathlib import Path
@@ -29,6 +30,8 @@ def load_tokenizer(name: str, folder: Path | None = None) -> Ruler:
         raise LongctxError(f"cannot read the tokenizer {path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise LongctxError(f"the tokenizer {path} is not UTF-8 text; save it as UTF-8") from None
+    except json.JSONDecodeError as error:
+        raise LongctxError(f"`{path}` is not a Hugging Face tokenizer.json: {error}") from None
 
 
 @cache
@@ -65,6 +68,6 @@ def _from_hub(repo: str) -> Ruler:
 
 @cache
 def _from_file(path: Path, *_version: int) -> Ruler:
-    definition = path.read_text(encoding="utf-8-sig").strip()
+    definition = path.read_text(encoding="utf-8-sig")
     load = partial(vocabularies.huggingface_count, str(path), definition)
-    return Ruler(f"tokenizer.json:{digest(definition)}", load)
+    return Ruler(f"tokenizer.json:{digest(json.loads(definition))}", load)

@@ -68,8 +68,13 @@ class Files:
 
     @cached_property
     def _documents(self) -> list[Document]:
-        found = (each for source in self.sources for each in self._shelf.documents(source))
-        return list({(each.name, each.digest): each for each in found}.values())
+        namesakes: dict[str, list[Document]] = {}
+        for source in self.sources:
+            for found in self._shelf.documents(source):
+                kept = namesakes.setdefault(found.name, [])
+                if all(found.digest != each.digest for each in kept):
+                    kept.append(found)
+        return [each for kept in namesakes.values() for each in kept]
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(self.sources)})"

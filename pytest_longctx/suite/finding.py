@@ -17,6 +17,7 @@ from pytest_longctx.suite.reading import check_size, is_binary
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
 
+SUFFIXES = (".longctx.yaml", ".longctx.yml")
 MAX_FILES = 100_000
 MAX_TOTAL_BYTES = 1_000_000_000
 
@@ -87,6 +88,11 @@ def _is_hidden(name: str) -> bool:
     return name.startswith((".", "~$"))
 
 
+def _is_ours(path: Path) -> bool:
+    """Suites hold the answers, and a baseline among its own material would never stay valid."""
+    return path.name.endswith(SUFFIXES) or path.match("baselines/*.*.json")
+
+
 def _local(source: str, origin: Origin) -> Iterator[Found]:
     parts = PurePosixPath(os.fsdecode(source.encode()).replace("\\", "/")).parts
     literal = len(parts)
@@ -142,7 +148,7 @@ def _walk(folder: Path, pattern: list[str], steps: set[int], ignores: Ignores) -
             for step, part in enumerate(pattern)
             if step in steps and fnmatchcase(name, part)
         }
-        if not reached or _is_hidden(name) or _is_ignored(path, ignores):
+        if not reached or _is_hidden(name) or _is_ours(path) or _is_ignored(path, ignores):
             continue
         if path.is_file():
             if len(pattern) in reached or (pattern[-1] == "**" and len(pattern) - 1 in reached):

@@ -13,6 +13,7 @@ from pytest_longctx.core.grid import ItemPlan, SuitePlan
 from pytest_longctx.core.spec import Origin, Plain
 from pytest_longctx.suite.fields import COMMON_THRESHOLDS
 from pytest_longctx.suite.files import Files, Shelf
+from pytest_longctx.suite.finding import SUFFIXES
 from pytest_longctx.suite.item import Item
 from pytest_longctx.suite.mistakes import SuiteError, describe, explain, unknown_key
 from pytest_longctx.suite.policy import Policy
@@ -27,7 +28,6 @@ from pytest_longctx.suite.yaml_tree import (
 
 __all__ = ["SUFFIXES", "Suite", "SuiteError", "load_suite"]
 
-SUFFIXES = (".longctx.yaml", ".longctx.yml")
 MAX_SUITE_BYTES = 10_000_000
 MAX_CELLS = 200_000
 

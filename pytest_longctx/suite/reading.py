@@ -5,6 +5,7 @@ import logging
 import zipfile
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property
 from pathlib import PurePosixPath
 
 from pytest_longctx.core.digest import digest
@@ -21,8 +22,11 @@ class Document:
         """Relative to the suite, with forward slashes."""
         self._extract = _EXTRACTORS.get(suffix(name))
         self._content = data if self._extract else decode(data, name)
-        self.digest = digest(self._content)
-        """Stands for the content, whatever its name and line endings."""
+
+    @cached_property
+    def digest(self) -> str:
+        """Stands for the text, whatever the file's name, line endings or format."""
+        return digest(self.text.rstrip())
 
     @property
     def text(self) -> str:
@@ -43,7 +47,7 @@ class Document:
         assert self._extract
         library, extract = self._extract
         try:
-            key = digest(self.digest, version(library), version("pytest-longctx"))
+            key = digest(data, version(library), version("pytest-longctx"))
         except PackageNotFoundError:
             raise missing_extra(f"Reading {self.name}", "documents") from None
         entry = cache_dir() / "documents" / key

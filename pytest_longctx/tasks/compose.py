@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice, product
 from typing import Any
 
 from pytest_longctx.core.chat import Message, Rehearsal, Reply, Request, Tool
@@ -34,6 +35,8 @@ _CLOSING = "\n</text>\n\n"
 _SEAMS = 2
 """Tokens kept free for the joins on both sides of the haystack."""
 _EXCERPT = 120
+_TRIALS = 100
+"""The most prompts that are built to see whether a length is enough."""
 
 
 class PaddedItem(Item):
@@ -204,11 +207,31 @@ def system_messages(item: Item) -> list[Message]:
 
 
 def too_short(item: Item, draw: Draw, needed: int) -> LongctxError:
-    """The error for a cell whose length cannot hold what must go in whole."""
-    return LongctxError(
-        f"item `{item.id}`: a length of {draw.cell.length} cannot hold its instructions, question "
-        f"and planted text, which are never cut; the smallest length that fits is {needed}"
-    )
+    """The error for a cell whose length cannot hold what must go in whole.
+
+    Another length has other draws, which may need more. So the advice is tried before it is given.
+    """
+    cells = [cell for cell in item.cells() if cell.length == draw.cell.length]
+    repeats = range(_TRIALS if item.fresh else item.repeats or item.default_repeats())
+    while True:
+        try:
+            for repeat, cell in islice(product(repeats, cells), _TRIALS):
+                longer = replace(cell, length=needed)
+                item.probe(item.draw(longer, draw.case, repeat, draw.tokenizer))
+        except _TooShort as error:
+            needed = error.needed
+        else:
+            return _TooShort(item, draw, needed)
+
+
+class _TooShort(LongctxError):
+    def __init__(self, item: Item, draw: Draw, needed: int) -> None:
+        super().__init__(
+            f"item `{item.id}`: a length of {draw.cell.length} cannot hold its instructions, "
+            "question and planted text, which are never cut; "
+            f"the smallest length that fits is {needed}"
+        )
+        self.needed = needed
 
 
 def _corpus(item: Item, tokenizer: Tokenizer) -> Corpus:

@@ -12,7 +12,7 @@ from pytest_longctx.core.score import Reference
 from pytest_longctx.haystack.assemble import Plant
 from pytest_longctx.scoring.match import Match
 from pytest_longctx.tasks.compose import reading_probe
-from tests.support.kinds import assert_exact_length, make_item, prompt_of
+from tests.support.kinds import assert_exact_length, make_item, probes, prompt_of
 from tests.support.tokenizers import huggingface, o200k, sentencepiece
 
 DOCUMENT = "AGREEMENT\n\n" + "\n".join(f"{n}. Notice takes {n + 40} days." for n in range(1, 60))
@@ -74,6 +74,15 @@ def test_a_document_is_never_cut_to_fit():
     assert DOCUMENT in prompt_of(ask(Cell(smallest, 0.5)))
     with pytest.raises(LongctxError):
         ask(Cell(smallest - 1, 0.5))
+
+
+@pytest.mark.parametrize("kind", ["niah", "contract_conflict", "latent", "graph_walk"])
+def test_the_length_that_an_error_names_fits_every_cell_and_repeat(kind):
+    spec = {"kind": kind} | ({"distractors": ["filler", "decoy"]} if kind == "niah" else {})
+    with pytest.raises(LongctxError, match="smallest length that fits is") as caught:
+        next(probes(spec | {"lengths": 32}, tokenizer=o200k()))
+    for cell, probe in probes(spec | {"lengths": str(caught.value).split()[-1]}, 3, o200k()):
+        assert_exact_length(probe, cell, o200k())
 
 
 def test_without_a_length_the_files_are_whole_and_a_control_has_none(tmp_path):

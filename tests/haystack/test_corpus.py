@@ -4,7 +4,7 @@ import pytest
 
 from pytest_longctx.core.digest import Dice
 from pytest_longctx.core.errors import LongctxError
-from pytest_longctx.haystack.assemble import TOPPED_UP, assemble
+from pytest_longctx.haystack.assemble import TOPPED_UP, Plant, assemble
 from pytest_longctx.haystack.corpus import from_documents, generated, prose, spare_prose
 from pytest_longctx.haystack.ruler import Ruler
 from pytest_longctx.suite.files import Document
@@ -63,10 +63,28 @@ def test_long_files_need_no_prose_wherever_the_haystack_starts():
     for seed in range(30):
         haystack = assemble(corpus, [], 3_000, Dice(seed))
         numbers = [int(n) for n in re.findall(r"==> src/f(\d+)", haystack.text)]
-        assert numbers == list(range(numbers[0], numbers[-1] + 1))
+        assert numbers == [(numbers[0] + n) % 20 for n in range(len(numbers))]
         assert haystack.notes == ()
         firsts.add(numbers[0])
     assert len(firsts) > 5
+
+
+@pytest.mark.parametrize("lines", [20, 600, 20_000])
+def test_one_file_of_any_size_pads_in_many_ways_with_no_line_cut_or_repeated(lines):
+    corpus = from_documents(source_files(1, lines), words())
+    texts = {assemble(corpus, [], 3_000, Dice(seed)).text for seed in range(30)}
+    assert len(texts) > 25
+    for text in texts:
+        own = re.findall(r"^f0_(\d+) = \1$", text, re.M)
+        assert text.startswith("==> src/f000.py <==\nf0_")
+        assert len(set(own)) == len(own) >= text.count(" = ") - 1
+
+
+def test_files_that_fill_the_room_beside_a_long_plant_are_not_too_short():
+    corpus, plant = from_documents(source_files(2, 200), words()), Plant("word " * 4_000, 0.5)
+    built = [assemble(corpus, [plant], 4_900, Dice(seed), reach=5_000) for seed in range(10)]
+    assert len({each.text for each in built}) == 10
+    assert {each.notes for each in built} == {()}
 
 
 def test_only_the_text_that_a_prompt_uses_is_counted():

@@ -1,3 +1,4 @@
+import json
 import socket
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -92,6 +93,8 @@ def test_a_file_is_named_by_its_content_however_it_was_saved(tmp_path):
     (tmp_path / "My Tokenizer.JSON").write_text(definition, "utf-8-sig", newline="\r\n")
     (tmp_path / "other.json").write_text(definition.replace("<s>", "<t>"), "utf-8")
     assert load_tokenizer("My Tokenizer.JSON", tmp_path).name == huggingface().name
+    (tmp_path / "pretty.json").write_text(json.dumps(json.loads(definition), indent=3))
+    assert load_tokenizer("pretty.json", tmp_path).name == huggingface().name
     assert load_tokenizer("other.json", tmp_path).name != huggingface().name
 
 

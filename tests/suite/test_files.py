@@ -193,7 +193,7 @@ def write_pdf(path, *pages):
 
 def test_a_pdf_is_parsed_once_and_a_damaged_cache_changes_nothing(project, tmp_path, monkeypatch):
     write_pdf(project.root / "a.pdf", "First page.", "Second page.")
-    project.item(one="a.pdf").material()
+    project.item(one="a.pdf")
     assert not (tmp_path / "cache").exists()
     assert project.text("a.pdf") == "First page.\n\nSecond page."
     (entry,) = (tmp_path / "cache/documents").iterdir()
@@ -201,6 +201,25 @@ def test_a_pdf_is_parsed_once_and_a_damaged_cache_changes_nothing(project, tmp_p
     assert project.text("a.pdf") == "First page.\n\nSecond page."
     monkeypatch.setitem(sys.modules, "pypdf", None)
     assert project.text("a.pdf") == "First page.\n\nSecond page."
+
+
+def test_a_document_saved_again_with_the_same_text_is_the_same_material(project):
+    for name, author, text in ("a", "A", "Fee: 7."), ("b", "B", "Fee: 7."), ("c", "A", "Fee: 8."):
+        document = docx.Document()
+        document.core_properties.author = author
+        document.add_paragraph(text)
+        document.save(project.root / f"{name}.docx")
+    write_pdf(project.root / "a.pdf", "Fee: 7.")
+    project.write({"a.txt": "Fee: 7.\r\n"})
+    names = "a.docx", "b.docx", "a.pdf", "a.txt", "c.docx"
+    first, *same, other = (project.item(one=name).material() for name in names)
+    assert same == [first] * 3 and other != first
+
+
+def test_a_folder_leaves_out_suites_and_baselines(project):
+    names = "a.longctx.yaml", "baselines/a.main.json", "baselines/notes.json", "config.yaml"
+    project.write(dict.fromkeys(names, "x"))
+    assert project.names(".") == ["baselines/notes.json", "config.yaml"]
 
 
 def test_documents_without_text_or_damaged(project):

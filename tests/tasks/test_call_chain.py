@@ -309,7 +309,7 @@ def test_another_hop_count_or_gap_leaves_the_other_cases_as_they_are():
 
 
 @pytest.mark.parametrize(
-    ("load", "golden"), [(words, "4b21b9f9574dbf6d"), (o200k, "307d36aadb29a73a")]
+    ("load", "golden"), [(words, "cb02f0389a6340f8"), (o200k, "307d36aadb29a73a")]
 )
 def test_prompts_are_pinned(load, golden):
     """A changed prompt voids users' baselines: raise `CallChain.revision` with these hashes."""

@@ -82,7 +82,7 @@ def test_a_document_that_does_not_fit_is_an_error_with_a_length_that_does(folder
         ({"document": "a.txt", "control": True}, ["whole"], 1),
         ({"plant": NOTICE, "haystack": "*.txt"}, ["whole-depth50"], 1),
         ({"plant": NOTICE, "lengths": "1k", "control": True}, ["control", "len1k-depth50"], 3),
-        ({"plant": NOTICE, "lengths": "1k", "haystack": "a.txt"}, ["len1k-depth50"], 1),
+        ({"plant": NOTICE, "lengths": "1k", "haystack": "a.txt"}, ["len1k-depth50"], 3),
         ({"plant": {"text": NOTICE, "depth": 0.2}, "lengths": "1k"}, ["len1k"], 3),
     ],
 )
@@ -183,3 +183,11 @@ def test_questions_on_one_document_share_a_prefix_byte_for_byte(folder, keys):
     assert contract("a") in shared["a1"][1]
     for cell, probe in probes(TABLE | keys, folder=folder):
         assert_exact_length(probe, cell, words())
+
+
+def test_a_table_among_the_haystack_files_is_no_part_of_the_material(folder):
+    spec = TABLE | {"haystack": ".", "depths": 0.5}
+    before = make_item(spec, folder).plan("s", "words").material
+    assert not any("1001,money" in prompt_of(probe) for _, probe in probes(spec, folder=folder))
+    (folder / "cases.csv").write_text(ROWS + "c1,c.txt,What does clause 3 of c cost?,1003,\n")
+    assert make_item(spec, folder).plan("s", "words").material == before

@@ -308,7 +308,7 @@ def test_mistakes_are_named(tmp_path, keys, message):
 
 
 @pytest.mark.parametrize(
-    ("keys", "load", "golden"), [({}, o200k, "16ad1eb312d3286a"), (OWN, words, "19b81bd9d974a93b")]
+    ("keys", "load", "golden"), [({}, o200k, "16ad1eb312d3286a"), (OWN, words, "49a4e40c83a44bf7")]
 )
 def test_prompts_are_pinned(keys, load, golden):
     """A changed prompt voids users' baselines: raise `MultiTurn.revision` with these hashes."""

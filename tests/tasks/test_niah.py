@@ -232,12 +232,12 @@ def test_unsound_settings_are_refused(keys, message):
 
 
 GOLDEN = {
-    ("English", o200k): "837c9d35ecab6fcd",
-    ("English", words): "6218340979c709f5",
+    ("English", o200k): "1031fbf0f0d73406",
+    ("English", words): "17d051faecf19649",
     ("Chinese", o200k): "debd26aa5864b236",
-    ("own", words): "f4f550f1f15a186d",
-    ("shared", o200k): "b32345c0e84e20d4",
-    ("files", o200k): "378306d14c74942b",
+    ("own", words): "4e044597b1f71a3b",
+    ("shared", o200k): "6a1dee4268c30ee9",
+    ("files", o200k): "131b5eb85c859bd5",
 }
 
 

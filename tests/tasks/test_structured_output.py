@@ -186,9 +186,9 @@ def test_mistakes_are_named_at_load(keys, message):
 @pytest.mark.parametrize(
     ("spec", "golden"),
     [
-        (GENERATED, "d1a5b068b64ed870"),
+        (GENERATED, "3e745e28c96b6a56"),
         (GENERATED | {"language": "zh", "lengths": ["2k"]}, "a87fea86e3c85174"),
-        (AUTHORED, "16c0a056b9a1925d"),
+        (AUTHORED, "071d4b30bbb0106e"),
     ],
 )
 def test_prompts_have_not_changed(spec, golden):

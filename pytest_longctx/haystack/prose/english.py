@@ -53,7 +53,7 @@ Buyers in {place} [haggle|grumble|linger] over the {goods} but seldom leave with
 When {weather} keeps the crowds at home, the {role} sells {goods} from a doorway instead.
 A roof on {tree} posts was added in {year}, largely because the {role} kept asking for one.
 By [noon|dusk|early afternoon] the square at {place} is left to the {bird}.
-Whatever {goods} cannot be sold by {month} goes to the {role} for very little.
+Any {goods} left unsold in {month} will go to the {role} for very little.
 
 The river below {place} runs [slow and brown|clear and shallow|cold and quick] for most of {month}.
 A line of {tree} trees follows the stream all the way down to {place}.

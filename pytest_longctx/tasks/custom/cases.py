@@ -56,15 +56,17 @@ class Table:
         """Raises LongctxError with every mistake in the table."""
         self.source = source
         self._shelf = Shelf.at(origin)
-        self.questions = self._shelf.keep(("cases", source), self._read)
+        self.names, self.questions = self._shelf.keep(("cases", source), self._read)
 
     def __repr__(self) -> str:
         return f"Table({self.source})"
 
-    def _read(self) -> list[Question]:
+    def _read(self) -> tuple[set[str], list[Question]]:
+        """The names of the table's files, and its rows."""
+        files = find(self.source, self._shelf)
         questions: dict[str, Question] = {}
         problems = []
-        for name, data in find(self.source, self._shelf):
+        for name, data in files:
             for where, row in read_records(name, data):
                 try:
                     question = replace(self._question(row, posixpath.dirname(name)), where=where)
@@ -79,7 +81,7 @@ class Table:
             raise LongctxError(summary(problems))
         if not questions:
             raise LongctxError(f"{self.source} has no questions")
-        return list(questions.values())
+        return {each.name for each in files}, list(questions.values())
 
     def _question(self, row: dict[str, Any], folder: str) -> Question:
         text, name = _text(row, "question"), _text(row, "document")

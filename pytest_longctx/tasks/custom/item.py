@@ -117,14 +117,26 @@ class Custom(PaddedItem):
             for each in (self.table.questions if self.table else [own])
         }
 
+    @cached_property
+    def _files(self) -> list[Document]:
+        """The haystack, less the table if it lies among the files: that holds the answers."""
+        files = self.haystack.documents() if self.haystack else []
+        return [each for each in files if not (self.table and each.name in self.table.names)]
+
+    @cached_property
+    def _files_digest(self) -> str:
+        return digest([each.digest for each in self._files])
+
+    def material(self) -> dict[str, Any]:
+        return super().material() | ({"haystack": self._files_digest} if self.haystack else {})
+
     @property
     def fresh(self) -> bool:
         return False
 
     def default_repeats(self) -> int:
-        """Repeats differ only in padding, and a single file always pads from its start."""
-        varied = self.lengths and (self.haystack is None or len(self.haystack.documents()) > 1)
-        return 3 if varied else 1
+        """Repeats differ only in padding."""
+        return 3 if self.lengths else 1
 
     def cells(self) -> list[Cell]:
         padded = bool(self.lengths or self.haystack)
@@ -151,7 +163,7 @@ class Custom(PaddedItem):
         if cell.length and not reserve:
             return None
         padding = self._padding(question, cell, slot.repeat) if cell.length else cell.id
-        files = [each and each.digest for each in (self.haystack, question.document)]
+        files = self._files_digest, question.document and question.document.digest
         name = question.document and question.document.document().name
         passages = [(each.text, each.depth) for each in self.plant]
         frame = self.system, self.language, self.tokenizer
@@ -195,8 +207,7 @@ class Custom(PaddedItem):
 
     def _other_files(self, document: Document | None) -> list[Document]:
         """The haystack less the document, whose second copy would put the answer elsewhere."""
-        files = self.haystack.documents() if self.haystack else []
-        return [each for each in files if not document or each.digest != document.digest]
+        return [each for each in self._files if not document or each.digest != document.digest]
 
     def _padding(self, question: Question, cell: Cell, repeat: int) -> str:
         """The seed of the padding, which is one for all questions on a document."""

@@ -4,11 +4,11 @@ from pytest_longctx.core.digest import digest
 from tests.support.kinds import probes
 
 GOLDEN = {
-    "multi_needle": "c72bd8d8e7e4bb0a",
-    "aggregate": "910214b5477f3680",
-    "variable_tracking": "41575ec34cf713e7",
-    "absent_needle": "b7122d6ccc67272b",
-    "latent": "4141d183f4d2a053",
+    "multi_needle": "33bc4bf73f4f89fc",
+    "aggregate": "a465fc4ba912ae9b",
+    "variable_tracking": "f960455fe469076e",
+    "absent_needle": "b07ef0b0e5dd2445",
+    "latent": "fefc4af5a044c5f8",
     "turn_recall": "9eb8b638ff4fae6a",
     "graph_walk": "090601b41630e626",
 }
