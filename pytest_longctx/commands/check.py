@@ -21,6 +21,7 @@ from pytest_longctx.scoring.rule import judges
 from pytest_longctx.scoring.text import is_abstention, mentions
 from pytest_longctx.suite.item import Item, Probe
 from pytest_longctx.suite.loader import SUFFIXES, SuiteError, load_suite
+from pytest_longctx.suite.mistakes import summary
 
 _OR = re.compile(r"\bor\b|/|还是|或", re.IGNORECASE)
 _LISTED_CHOICES = re.compile(r"(?:^|\s)\(?[Aa][.):] .{0,500}\s\(?[Bb][.):] |是否", re.DOTALL)
@@ -42,7 +43,7 @@ def run(args: argparse.Namespace) -> int:
     status = 0
     for suite in dict.fromkeys(suite for path in paths for suite in _suites_in(path)):
         try:
-            line = f"{suite.as_posix()}: ok, {_check(suite, args.tokenizer)}"
+            line = _check(suite, args.tokenizer)
         except SuiteError as error:
             line, status = str(SuiteError(suite.as_posix(), error.mistakes)), 1
         print(printable(line))
@@ -71,12 +72,13 @@ def _is_searched(folder: Path) -> bool:
 
 
 def _check(path: Path, tokenizer_name: str | None) -> str:
-    """What was checked. Raises SuiteError with all that is wrong."""
+    """What was checked, and any warnings. Raises SuiteError with all that is wrong."""
     from pytest_longctx.plugin.project import origin_for
 
     origin = origin_for(path.absolute())
     suite = load_suite(path.absolute(), origin)
     problems: list[tuple[int, str]] = []
+    warnings: list[str] = []
     cells = prompts = 0
     for item in suite.items:
         faults: dict[str, str] = {}
@@ -90,13 +92,20 @@ def _check(path: Path, tokenizer_name: str | None) -> str:
                 # One fault a case: the other cells would mostly repeat it.
                 if case.id not in faults and (fault := _fault(item, cell, case, tokenizer)):
                     faults[case.id] = f"case {case.id}: {fault}" if case.id else fault
+            warnings += _warnings(item, f"{path.as_posix()}:{suite.line_of(item.id)}")
         except LongctxError as error:
             faults[""] = str(error)
         problems += [(suite.line_of(item.id), f"{item.id}: {each}") for each in faults.values()]
     if problems:
         raise SuiteError(path.as_posix(), problems)
     built = plural(prompts, "prompt")
-    return f"{plural(len(suite.items), 'item')}, {plural(cells, 'cell')}, {built} built"
+    checked = f"{plural(len(suite.items), 'item')}, {plural(cells, 'cell')}, {built} built"
+    return "\n".join([f"{path.as_posix()}: ok, {checked}", *warnings])
+
+
+def _warnings(item: Item, where: str) -> list[str]:
+    doubts = list(item.doubts())
+    return [f"{where}: warning: {item.id}: {summary(doubts, 'case')}"] if doubts else []
 
 
 def _trials(cells: tuple[Cell, ...], cases: tuple[Case, ...]) -> Iterator[tuple[Cell, Case]]:

@@ -13,7 +13,8 @@ from pydantic_core import CoreSchema, core_schema
 from pytest_longctx.core.digest import digest
 from pytest_longctx.core.errors import LongctxError
 from pytest_longctx.core.spec import Origin, listed
-from pytest_longctx.suite.finding import check_url, find, is_url
+from pytest_longctx.suite.finding import Found, check_url, find, is_url
+from pytest_longctx.suite.mistakes import summary
 from pytest_longctx.suite.reading import Document
 
 __all__ = ["Document", "File", "Files", "Shelf", "TextOrFile"]
@@ -47,12 +48,28 @@ class Shelf(Origin):
             raise kept.with_traceback(None)
         return kept
 
-    def documents(self, source: str) -> list[Document]:
-        return self.keep(source, lambda: [Document(*found) for found in find(source, self)])
+    def documents(self, source: str, without: tuple[str, ...]) -> list[Document]:
+        return self.keep((source, without), lambda: _read(find(source, self, without)))
+
+
+def _read(files: Sequence[Found]) -> list[Document]:
+    documents, problems = [], []
+    for file in files:
+        try:
+            documents.append(Document(*file))
+        except LongctxError as error:
+            fix = f', or leave it out by listing "!{file.name}"' if len(files) > 1 else ""
+            problems.append(f"{error}{fix}")
+    if problems:
+        raise LongctxError(summary(problems, "file"))
+    return documents
 
 
 class Files:
-    """A path, glob, folder or URL, or a list of them. It serialises to its content's digest."""
+    """A path, glob, folder or URL, or a list of them. It serialises to its content's digest.
+
+    An entry such as `!*.pdf` leaves out the files whose names it matches.
+    """
 
     def __init__(self, sources: Sequence[str], origin: Origin) -> None:
         self.sources = tuple(sources)
@@ -69,8 +86,9 @@ class Files:
     @cached_property
     def _documents(self) -> list[Document]:
         namesakes: dict[str, list[Document]] = {}
-        for source in self.sources:
-            for found in self._shelf.documents(source):
+        without = tuple(each[1:] for each in self.sources if each.startswith("!"))
+        for source in (each for each in self.sources if not each.startswith("!")):
+            for found in self._shelf.documents(source, without):
                 kept = namesakes.setdefault(found.name, [])
                 if all(found.digest != each.digest for each in kept):
                     kept.append(found)
@@ -88,6 +106,8 @@ class Files:
         names, shelf = tuple(str(each).strip() for each in sources), Shelf.at(origin)
         if not all(names):
             raise LongctxError("a path is empty")
+        if all(each.startswith("!") for each in names):
+            raise LongctxError("`!` only leaves files out; list a folder or glob with it")
         for url in filter(is_url, names):
             check_url(url, origin)
         files = shelf.keep((cls.__name__, names), lambda: cls(names, shelf))

@@ -37,12 +37,15 @@ def is_url(source: str) -> bool:
     return bool(_URL.match(source))
 
 
-def find(source: str, origin: Origin) -> list[Found]:
-    """The files that a source names, in the order of their names."""
+def find(source: str, origin: Origin, without: Sequence[str] = ()) -> list[Found]:
+    """The files that a source names, in the order of their names, less the globs `without`."""
     found, total = [], 0
     try:
         for file in _remote(source, origin) if is_url(source) else _local(source, origin):
-            found.append(file._replace(name=_portable(file.name)))
+            name = _portable(file.name)
+            if any(_is_under(name, glob) for glob in without):
+                continue
+            found.append(file._replace(name=name))
             total += len(file.data)
             if len(found) > MAX_FILES or total > MAX_TOTAL_BYTES:
                 raise LongctxError(
@@ -81,6 +84,11 @@ def _portable(name: str) -> str:
     """A file's name as it reads in any locale and on any file system."""
     text = name.encode(errors="surrogateescape").decode(errors="replace")
     return unicodedata.normalize("NFC", text)
+
+
+def _is_under(name: str, glob: str) -> bool:
+    """Whether the glob matches the end of the file's path, or of a folder's that holds it."""
+    return fnmatchcase(f"/{name}/".lower(), f"*/{PurePosixPath(_portable(glob))}/*".lower())
 
 
 def _is_hidden(name: str) -> bool:

@@ -1,7 +1,7 @@
 """The keys that every item has, and the interface of a kind."""
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import Any, ClassVar, Self
@@ -191,6 +191,10 @@ class Item(Spec):
     def judged(self) -> int:
         """How many requests to the judge each sample takes."""
         return 0
+
+    def doubts(self) -> Iterable[str]:
+        """What may make the item unsound, for `longctx check` to warn of."""
+        return ()
 
     def shared_prefix(self, slot: Slot, cell: Cell) -> str | None:
         """A key that is equal for prompts that begin with the same long text."""

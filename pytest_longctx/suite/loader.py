@@ -183,7 +183,8 @@ class _Loader:
         try:
             return model.model_validate(dict(data), context=self.shelf)
         except ValidationError as error:
-            self.mistakes += explain(error, model, data, line)
+            usable = _keys(model) if issubclass(model, Item) else model.model_fields
+            self.mistakes += explain(error, model, usable, data, line)
         except LongctxError as error:
             self.mistakes.append((line, str(error)))
         return None
@@ -231,7 +232,7 @@ def _is_null(value: object) -> bool:
 
 @cache
 def _keys(kind: type[Item]) -> frozenset[str]:
-    """The keys that a kind takes from `defaults`."""
+    """The keys that a kind has a use for."""
     keys = frozenset(field.alias or name for name, field in kind.model_fields.items())
     return keys if kind.can_share_haystack else keys - {"share_haystack"}
 

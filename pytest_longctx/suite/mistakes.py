@@ -13,6 +13,7 @@ from pytest_longctx.suite.yaml_tree import YamlList, YamlMap
 Place = tuple[str | int, ...]
 
 _SHOWN = 50
+_LISTED = 20
 _EXPECTED = {
     "string_type": "text (put quotes around text that starts with `{` or `[`)",
     "int_parsing": "a whole number",
@@ -51,6 +52,13 @@ def refuse_all(problems: Iterable[tuple[str, Place]]) -> ValidationError:
     return ValidationError.from_exception_data("suite", details)
 
 
+def summary(problems: Sequence[str], noun: str) -> str:
+    """The problems of many rows or files as one mistake."""
+    rest = len(problems) - _LISTED
+    more = [f"and {plural(rest, f'more {noun}')}"] if rest > 0 else []
+    return "\n    ".join([*problems[:_LISTED], *more])
+
+
 def unknown_key(key: str, known: Iterable[str]) -> str:
     known = list(known)
     return f"unknown key `{key}`" + (f"; {suggest(key, known)}" if known else "")
@@ -65,9 +73,9 @@ def describe(value: object) -> str:
 
 
 def explain(
-    error: ValidationError, model: type[BaseModel], data: YamlMap, line: int
+    error: ValidationError, model: type[BaseModel], usable: Iterable[str], data: YamlMap, line: int
 ) -> Iterator[tuple[int, str]]:
-    """A line and a sentence for each problem that a model found in the data."""
+    """A line and a sentence for each problem in the data. Only `usable` keys are suggested."""
     problems = error.errors(include_url=False)
     for problem in problems:
         place = problem["loc"]
@@ -77,7 +85,7 @@ def explain(
         keys, found_line = _locate(place, data, line)
         if problem["type"] == "extra_forbidden":
             keys = keys[:-1]
-        yield found_line, "".join(f"{key}: " for key in keys) + _sentence(problem, model)
+        yield found_line, "".join(f"{key}: " for key in keys) + _sentence(problem, model, usable)
 
 
 def _locate(place: Place, data: Any, line: int) -> tuple[list[str], int]:
@@ -92,7 +100,7 @@ def _locate(place: Place, data: Any, line: int) -> tuple[list[str], int]:
     return keys, line
 
 
-def _sentence(problem: ErrorDetails, model: type[BaseModel]) -> str:
+def _sentence(problem: ErrorDetails, model: type[BaseModel], usable: Iterable[str]) -> str:
     kind, place, found = problem["type"], problem["loc"], problem["input"]
     if kind == "value_error":
         return str(problem["ctx"]["error"])
@@ -105,7 +113,7 @@ def _sentence(problem: ErrorDetails, model: type[BaseModel]) -> str:
     if kind == "extra_forbidden":
         if found == "" and " " in str(place[-1]):
             return f"unknown key `{place[-1]}`; inside `{{...}}`, text with a comma needs quotes"
-        return unknown_key(str(place[-1]), _keys_at(model, place[:-1]))
+        return unknown_key(str(place[-1]), _keys_at(model, place[:-1]) if place[1:] else usable)
     if kind == "literal_error" and isinstance(found, str):
         choices = str(problem["ctx"]["expected"]).replace(" or ", ", ").replace("'", "")
         return f"found {describe(found)}; {suggest(found, choices.split(', '))}"

@@ -13,6 +13,9 @@ from pytest_longctx.core.errors import LongctxError, missing_extra
 
 MAX_FILE_BYTES = 200_000_000
 
+_OTHER_DOCUMENTS = (".doc", ".odt", ".rtf", ".pages")
+_OTHER_OFFICE_FILES = (*_OTHER_DOCUMENTS, ".xls", ".xlsx", ".ods", ".ppt", ".pptx", ".odp")
+
 
 class Document:
     """One file of the user's material."""
@@ -20,6 +23,10 @@ class Document:
     def __init__(self, name: str, data: bytes) -> None:
         self.name = name
         """Relative to the suite, with forward slashes."""
+        if suffix(name) in _OTHER_OFFICE_FILES:
+            raise LongctxError(
+                f"{name} is in a format that is not read; save it as .docx, .pdf or text"
+            )
         self._extract = _EXTRACTORS.get(suffix(name))
         self._content = data if self._extract else decode(data, name)
 
@@ -89,7 +96,8 @@ def decode(data: bytes, name: str) -> str:
 
 def is_binary(name: str, start: bytes) -> bool:
     """Git's test on a file's first bytes, sparing documents that must not be lost unnoticed."""
-    spared = suffix(name) in (*_EXTRACTORS, ".txt", ".md") or start.startswith(b"\xff\xfe")
+    documents = (*_EXTRACTORS, *_OTHER_DOCUMENTS, ".txt", ".md")
+    spared = suffix(name) in documents or start.startswith(b"\xff\xfe")
     return b"\0" in start and not spared
 
 

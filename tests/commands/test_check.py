@@ -74,6 +74,25 @@ def test_choices_and_judged_answers_are_sound(check):
     assert status == 0, output
 
 
+@pytest.mark.parametrize(
+    ("keys", "place"),
+    [
+        ("answer: 45, haystack: '*.txt'", "b.txt (...Notice is 45 days....)"),
+        ("answer: 347, lengths: 8k", "built-in prose"),
+        ("answer: 347", None),
+        ("answer: 45, haystack: a.txt, lengths: 8k", None),
+        ("answer: 45, haystack: '*.txt', document: b.txt", None),
+        ("answer: no, haystack: a.txt", None),
+    ],
+)
+def test_an_answer_that_the_padding_has_too_is_warned_of(check, keys, place):
+    files = {"a.txt": "Clause 145 has no fee of 45.50.", "b.txt": "Notice is 45 days."}
+    status, output = check(files=files | {"a.longctx.yaml": suite(f"question: What, {keys}")})
+    assert status == 0
+    assert ("a.longctx.yaml:2: warning: i0: the answer" in output) == bool(place)
+    assert place is None or f"is also in the padding: {place}" in output
+
+
 def test_every_row_of_a_table_is_tried(check):
     rows = "id,document,question,answer\na,a.txt,Fee?,4\nb,a.txt,Why 4?,4\nc,long.txt,Fee?,4"
     files = {"t.csv": rows, "a.txt": "It is 4.", "long.txt": "It is 4. " * 500}

@@ -148,6 +148,20 @@ def test_another_encoding_is_named_not_misread_or_skipped(project, encoding):
         project.names("d")
 
 
+def test_every_unreadable_file_of_a_folder_is_named_and_can_be_left_out(project):
+    project.write({"d/a.py": "x", "d/old/b.c": b"caf\xe9", "d/c.doc": b"\xd0\0", "d/e.xls": b"\0"})
+    with pytest.raises(ValidationError) as raised:
+        project.names("d")
+    assert 'not UTF-8 text (line 1); save it as UTF-8, or leave it out by listing "!d/old/b.c"' in (
+        str(raised.value)
+    )
+    assert "d/c.doc is in a format that is not read" in str(raised.value)
+    for without in ["!d/old/b.c", "!d/c.doc"], ["!old/", "!*.DOC"]:
+        assert project.names(["d", *without]) == ["d/a.py"]
+    with pytest.raises(ValidationError, match="only leaves files out"):
+        project.names("!*.c")
+
+
 def test_messages_for_the_wrong_files(project, monkeypatch):
     project.write({"terms.txt": "x", "other.txt": "xyz"})
     with pytest.raises(ValidationError, match=r"did you mean `terms\.txt`"):

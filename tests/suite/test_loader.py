@@ -176,6 +176,11 @@ def test_sharing_is_refused_where_the_kind_cannot(mistakes):
     assert "cannot share" in found
 
 
+def test_a_key_that_the_kind_would_refuse_is_not_suggested(mistakes):
+    (line,) = mistakes("items: [{id: a, kind: plain, lengths: 8k, haystack: a.txt}]")
+    assert "unknown key `haystack`; choose from" in line and "share_haystack" not in line
+
+
 def test_defaults_reach_the_kinds_that_know_them(load):
     plain, rich, whole = load("""
 defaults:

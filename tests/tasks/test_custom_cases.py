@@ -88,6 +88,8 @@ def test_a_table_saved_otherwise_gives_the_same_cases(read, name):
         (7, "000", "007"),
         (1.1, "0.00", "1.10"),
         (date(2025, 3, 1), None, "2025-03-01"),
+        (date(2025, 3, 1), "[$-409]mmm\\-yy;@", "March 2025"),
+        (date(2025, 3, 1), "d-mmm", "1 March"),
         (time(12, 30), None, "12:30"),
         (True, None, "true"),
     ],

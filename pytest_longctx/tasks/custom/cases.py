@@ -17,11 +17,11 @@ from pytest_longctx.core.spec import Origin
 from pytest_longctx.scoring.base import written
 from pytest_longctx.suite.files import File, Shelf
 from pytest_longctx.suite.finding import find, is_url
+from pytest_longctx.suite.mistakes import summary
 from pytest_longctx.tasks.custom.sheets import read_records
 
 MAX_CASES = 100_000
 
-_SHOWN = 20
 _LONGEST_NAME = 255
 # What a spreadsheet shows for a broken formula, or saves for a number wider than its column.
 _NOT_A_VALUE = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|#{2,})")
@@ -78,7 +78,7 @@ class Table:
                 if len(questions) + len(problems) > MAX_CASES:
                     raise LongctxError(f"{name} is past the limit of {MAX_CASES:,} rows; split it")
         if problems:
-            raise LongctxError(summary(problems))
+            raise LongctxError(summary(problems, "row"))
         if not questions:
             raise LongctxError(f"{self.source} has no questions")
         return {each.name for each in files}, list(questions.values())
@@ -127,11 +127,6 @@ class Table:
                 raise ValueError(str(error)) from None
 
         return core_schema.with_info_after_validator_function(validate, core_schema.str_schema())
-
-
-def summary(problems: list[str]) -> str:
-    more = [f"and {len(problems) - _SHOWN:,} more rows"] if len(problems) > _SHOWN else []
-    return "\n    ".join(problems[:_SHOWN] + more)
 
 
 def _tag(text: str) -> str:

@@ -23,11 +23,14 @@ from pytest_longctx.scoring.match import Match
 from pytest_longctx.scoring.rule import Rule, judge_count, parse_rule, rule_metrics
 from pytest_longctx.suite.files import Document, File
 from pytest_longctx.suite.item import Draw, Probe
-from pytest_longctx.suite.mistakes import Place, refuse, refuse_all
+from pytest_longctx.suite.mistakes import Place, refuse, refuse_all, summary
 from pytest_longctx.tasks.compose import PaddedItem, reading_probe
-from pytest_longctx.tasks.custom.cases import Question, Table, summary
+from pytest_longctx.tasks.custom.cases import Question, Table
+from pytest_longctx.tasks.custom.strays import sample_of_prose, stray
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+
+_CHARACTERS_PER_TOKEN = 5
 
 # Among a team's other files, a question such as "When does it end?" has to say which is meant.
 _ABOUT = {
@@ -94,7 +97,7 @@ class Custom(PaddedItem):
             for question in self._questions.values()
             for problem, _ in self._problems(question)
         ]:
-            raise refuse(summary(rows), "cases")
+            raise refuse(summary(rows, "row"), "cases")
         return self
 
     def _problems(self, question: Question) -> Iterator[tuple[str, Place]]:
@@ -152,6 +155,20 @@ class Custom(PaddedItem):
 
     def judged(self) -> int:
         return judge_count(self.score)
+
+    def doubts(self) -> Iterator[str]:
+        own_size = sum(len(each.text) for each in self._files)
+        needs_prose = own_size < _CHARACTERS_PER_TOKEN * max(self.lengths, default=0)
+        filler = [("built-in prose", sample_of_prose(self.language))] if needs_prose else []
+        for question in self._questions.values():
+            if not (question.document or self.plant):
+                continue  # The haystack is where the answer belongs.
+            document = question.document.document() if question.document else None
+            texts = [(each.name, each.text) for each in self._other_files(document)] + filler
+            answer = written(question.answer)
+            if question.answer is not None and (place := stray(answer, texts)):
+                case = f"case {question.id}: " if question.id else ""
+                yield f"{case}the answer `{answer}` is also in the padding: {place}"
 
     def draw(self, cell: Cell, case: Case, repeat: int, tokenizer: Tokenizer) -> Draw:
         dice = Dice(self._padding(self._questions[case.id], cell, repeat))

@@ -155,15 +155,24 @@ def _shown(cell: Any) -> str:
         return ""
     if isinstance(value, bool):
         return str(value).lower()
+    style = re.sub(r'"[^"]*"|\\.|\[[^]]*]', "", cell.number_format)
     if isinstance(value, datetime):
-        return value.isoformat(" ").removesuffix(":00").removesuffix(" 00:00")
+        return _date_shown(value, style.lower())
     if isinstance(value, time):
         return value.isoformat().removesuffix(":00")
     if not isinstance(value, int | float):
         return str(value)
-    style = re.sub(r'"[^"]*"|\\.', "", cell.number_format)
     if "%" in style:
         return f"{value * 100:.13g}%"
     if digits := re.fullmatch(r"(0+)(?:\.(0+))?", style):
         return f"{value:0{len(style)}.{len(digits[2] or '')}f}"
     return str(value) if isinstance(value, int) else f"{value:.15g}"
+
+
+def _date_shown(value: datetime, style: str) -> str:
+    """A spreadsheet makes a whole date of `June 2024`, and hides the part that it made up."""
+    if "y" in style and "d" not in style:
+        return f"{value:%B %Y}" if "m" in style else str(value.year)
+    if "d" in style and "y" not in style:
+        return f"{value.day} {value:%B}"
+    return value.isoformat(" ").removesuffix(":00").removesuffix(" 00:00")

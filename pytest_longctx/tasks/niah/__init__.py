@@ -8,10 +8,10 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 from pytest_longctx.core.digest import Dice
 from pytest_longctx.core.grid import Case, Cell, Slot
 from pytest_longctx.core.score import Reference
-from pytest_longctx.core.spec import Many
 from pytest_longctx.core.tokenizer import Tokenizer
 from pytest_longctx.haystack.assemble import Plant
 from pytest_longctx.scoring.match import Match
+from pytest_longctx.suite.fields import comma_list
 from pytest_longctx.suite.item import Draw, Probe
 from pytest_longctx.suite.mistakes import refuse
 from pytest_longctx.tasks.compose import PaddedItem, reading_probe
@@ -41,7 +41,7 @@ class Niah(PaddedItem):
     not_material: ClassVar[frozenset[str]] = PaddedItem.not_material | {"distractors"}
     can_share_haystack: ClassVar[bool] = True
 
-    distractors: Many[Tier] = ("filler",)
+    distractors: Annotated[tuple[Tier, ...], BeforeValidator(comma_list)] = ("filler",)
     """The tiers to test: filler, topical (the same subject) and decoy (a near-identical key)."""
     decoys: int = Field(default=4, ge=1, le=200)
     """How many decoys the decoy tier plants."""
