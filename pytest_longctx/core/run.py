@@ -30,6 +30,7 @@ class Sample:
     depths: tuple[float, ...] = ()
     """Where the needles really are."""
     cost_usd: float | None = None
+    """With a pipeline's readers and the judge; None if any part is unknown."""
     notes: tuple[str, ...] = ()
     """Facts about the prompt that the report should state once."""
 
@@ -40,7 +41,7 @@ class Charge:
 
     purpose: Purpose
     tokens: int
-    """Input by our count."""
+    """Input by our count; 0 if no server could be reached."""
     reply: Reply | None = None
     """None for a failed attempt. A sample's charge keeps the usage and leaves out the text."""
     cost_usd: float | None = None
@@ -121,8 +122,8 @@ class Run:
     seconds: float | None = None
     """None until the run has finished."""
     xfailed: set[CellKey] = field(default_factory=set)
-    """Failures that the user's xfail mark excused. For a gate, `cell` is its name, and `item` is
-    empty if it is the suite's."""
+    """The tests that the user marked xfail. For a gate, `cell` is its name, and `item` is empty
+    if it is the suite's."""
     asides: dict[str, Reply] = field(default_factory=dict)
     """The replies to judges' and calibration requests, by prompt."""
 
@@ -132,5 +133,14 @@ class Run:
     def put(self, item: ItemPlan) -> None:
         """Add an item to its suite, in place of any with its id."""
         suite = self.suites[item.suite]
-        items = {each.id: each for each in (*suite.items, item)}
-        self.suites[item.suite] = replace(suite, items=tuple(items.values()))
+        at = self._place(item.suite, item.id)
+        items = (*suite.items[:at], item, *suite.items[at + 1 :])
+        self.suites[item.suite] = replace(suite, items=items)
+
+    def item(self, suite: str, name: str) -> ItemPlan:
+        return self.suites[suite].items[self._place(suite, name)]
+
+    def _place(self, suite: str, name: str) -> int:
+        # From the end, where the test function that is running has just been put.
+        items = self.suites[suite].items
+        return next((n for n in reversed(range(len(items))) if items[n].id == name), len(items))

@@ -3,20 +3,27 @@
 import asyncio
 import contextlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from pytest_longctx.core.chat import Reply, Request, Usage
 from pytest_longctx.core.digest import digest
 from pytest_longctx.core.errors import LongctxError
 from pytest_longctx.core.grid import Slot
 from pytest_longctx.core.run import Run, Sample
-from pytest_longctx.core.score import Outcome
+from pytest_longctx.core.score import Outcome, Score
 from pytest_longctx.core.tokenizer import Tokenizer
 from pytest_longctx.engine.budget import OverBudgetError
 from pytest_longctx.engine.calibration import Mix, Scale, mix_of, probes_for, same_mix
-from pytest_longctx.engine.caller import Caller, Order
+from pytest_longctx.engine.caller import Caller, Order, StoppedError, total_cost
+from pytest_longctx.engine.journal import Journal
 from pytest_longctx.engine.lanes import Lane
 from pytest_longctx.providers.base import CallError, Provider
+
+AWAITING_SCORE = Score(
+    Outcome.ERROR,
+    None,
+    reason="the run ended before this reply was scored; --longctx-resume scores it for free",
+)
 
 
 class NotStoredError(LongctxError):
@@ -31,8 +38,7 @@ class Gauge:
     tokenizer: Tokenizer
     probes: tuple[Request, Request]
     scale: Scale | None = None
-    claimed: bool = False
-    done: asyncio.Event = field(default_factory=asyncio.Event)
+    measuring: asyncio.Task[None] | None = None
 
     def predict(self, request: Request) -> int | None:
         return self.scale.predict(request, self.tokenizer) if self.scale else None
@@ -42,18 +48,20 @@ class Asker:
     """Asks the model and the judge. Either may be None, as in a replay."""
 
     def __init__(
-        self, caller: Caller, model: Provider | None, judge: Provider | None, earlier: Run | None
+        self,
+        caller: Caller,
+        journal: Journal,
+        model: Provider | None,
+        judge: Provider | None,
+        earlier: Run | None,
     ) -> None:
         self._caller = caller
+        self._journal = journal
         self._model = model
         self._judge = judge
         self._earlier = earlier.samples if earlier else {}
-        charges = earlier.charges if earlier else []
-        self._asides = {
-            charge.prompt: charge.reply
-            for charge in charges
-            if charge.reply and charge.purpose in ("calibration", "judge")
-        }
+        self._asides = earlier.asides if earlier else {}
+        self._judging: dict[Slot, float | None] = {}
         self._gauges: list[Gauge] = []
         self._calibrating = asyncio.Lock()
 
@@ -101,62 +109,66 @@ class Asker:
         order = Order(self._model, request, tokenizer, "sample", sample.prompt)
         order = replace(order, seed=_seed(sample.slot), on_output=on_output)
         if gauge and self._caller.budget.cap.usd and self._model.price(Usage(1, output_tokens=1)):
-            await self.calibrate(gauge, lane)
-            await gauge.done.wait()
+            await self.calibrate(gauge)
             order = replace(order, server_tokens=gauge.predict(request))
         reply, cost = await self._caller.send(order, lane)
         return replace(sample, reply=reply, cost_usd=cost)
 
-    async def calibrate(self, gauge: Gauge, lane: Lane) -> None:
-        """Send the gauge's probes, unless another task has taken that on."""
-        if gauge.claimed or not self._model:
-            return
-        gauge.claimed = True
-        try:
-            # Without a scale the report says that truncation was not checked.
-            with contextlib.suppress(CallError, OverBudgetError):
-                async with self._calibrating:  # so that gauges share the empty probe
-                    counts = []
-                    for probe in gauge.probes:
-                        order = Order(
-                            self._model, probe, gauge.tokenizer, "calibration", probe.digest()
-                        )
-                        reply = await self._send_once(order, lane)
-                        if reply.finish == "overflow" or not reply.usage.input_tokens:
-                            return
-                        counts.append(reply.usage.input_tokens)
-                gauge.scale = Scale.through([probe.tokens for probe in gauge.probes], counts)
-        finally:
-            gauge.done.set()
+    async def calibrate(self, gauge: Gauge) -> None:
+        """Wait for the gauge's probes. The first to ask has them sent, and lends them its lane."""
+        gauge.measuring = gauge.measuring or asyncio.create_task(self._measure(gauge))
+        await asyncio.shield(gauge.measuring)
 
     async def judge(
-        self, name: str | None, slot: Slot, requests: Sequence[Request], tokenizer: Tokenizer
+        self, slot: Slot, requests: Sequence[Request], tokenizer: Tokenizer
     ) -> list[Reply]:
-        replies, seed, earlier = [], _seed(slot), self._earlier_at(slot)
+        return [await self._judgement(slot, request, tokenizer) for request in requests]
+
+    def with_judging(self, sample: Sample) -> Sample:
+        """Add the cost of the judgements that this run bought for a sample."""
+        if sample.slot not in self._judging:
+            return sample
+        return replace(sample, cost_usd=total_cost(sample.cost_usd, self._judging[sample.slot]))
+
+    async def _judgement(self, slot: Slot, request: Request, tokenizer: Tokenizer) -> Reply:
+        run, seed, earlier = self._journal.run, _seed(slot), self._earlier_at(slot)
+        prompt = digest(run.info.judge, seed, request.digest())
+        if reply := run.asides.get(prompt):  # A test that is run again is not judged again.
+            return reply
         # A stored judgement that gave no score would give none again.
-        ask_again = self._judge and earlier and not earlier.score.outcome.scored
-        for request in requests:
-            prompt = digest(name, seed, request.digest())
-            if not ask_again and (reply := self._asides.get(prompt)):
-                replies.append(reply)
-                continue
-            if not self._judge:
-                raise NotStoredError("this reply needs a judge; name one with --longctx-judge")
+        gave_none = earlier and not earlier.score.outcome.scored and earlier.score != AWAITING_SCORE
+        if not (self._judge and gave_none) and (reply := self._asides.get(prompt)):
+            self._journal.aside(prompt, reply)
+            return reply
+        if not self._judge:
+            raise NotStoredError("this reply needs a judge; name one with --longctx-judge")
+        order = Order(self._judge, request, tokenizer, "judge", prompt, seed)
+        try:
             async with Lane(self._caller.lanes, (0, 0)) as lane:
-                order = Order(self._judge, request, tokenizer, "judge", prompt, seed)
-                try:
-                    replies.append((await self._caller.send(order, lane))[0])
-                except CallError as error:
-                    raise CallError(f"the judge failed: {error}") from None
-        return replies
+                reply, cost = await self._caller.send(order, lane)
+        except CallError as error:
+            raise CallError(f"the judge failed: {error}") from None
+        self._judging[slot] = total_cost(self._judging.get(slot, 0.0), cost)
+        return reply
 
     def _earlier_at(self, slot: Slot) -> Sample | None:
         return self._earlier.get(slot.cell_key, {}).get(slot)
 
-    async def _send_once(self, order: Order, lane: Lane) -> Reply:
-        if order.prompt not in self._asides:
-            self._asides[order.prompt] = (await self._caller.send(order, lane))[0]
-        return self._asides[order.prompt]
+    async def _measure(self, gauge: Gauge) -> None:
+        assert self._model
+        counts = []
+        # Without a scale the report says that truncation was not checked.
+        with contextlib.suppress(CallError, OverBudgetError, StoppedError):
+            async with self._calibrating:  # so that gauges share the empty probe
+                for probe in gauge.probes:
+                    prompt = probe.digest()
+                    reply = self._journal.run.asides.get(prompt) or self._asides.get(prompt)
+                    order = Order(self._model, probe, gauge.tokenizer, "calibration", prompt)
+                    reply = reply or (await self._caller.send(order, None))[0]
+                    if reply.finish == "overflow" or not reply.usage.input_tokens:
+                        return
+                    counts.append(reply.usage.input_tokens)
+            gauge.scale = Scale.through([probe.tokens for probe in gauge.probes], counts)
 
 
 def _seed(slot: Slot) -> str:

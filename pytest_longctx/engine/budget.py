@@ -5,8 +5,11 @@ import math
 import re
 from dataclasses import dataclass
 
+from pytest_longctx.core.chat import Request, Usage
 from pytest_longctx.core.errors import LongctxError
+from pytest_longctx.core.run import Charge
 from pytest_longctx.core.units import format_amount, format_usd, parse_tokens
+from pytest_longctx.providers.base import FatalError, Provider
 
 _DOLLARS = re.compile(r"\$ ?(\d+(?:\.\d+)?)|(\d+(?:\.\d+)?) ?(?:usd|\$)")
 
@@ -57,16 +60,20 @@ class Budget:
 
     def amount(self, tokens: int, usd: float | None) -> Amount:
         """How a request of this size and price counts."""
-        if self.cap.usd is None:
-            return Amount(tokens=tokens)
-        if usd is not None:
-            return Amount(usd=usd)
-        if self.cap.tokens is None:
-            raise LongctxError(
+        return Amount(tokens=tokens) if usd is None or self.cap.usd is None else Amount(usd=usd)
+
+    def charged(self, charge: Charge) -> Amount:
+        return self.amount(charge.tokens, charge.budget_usd)
+
+    def check(self, model: Provider) -> None:
+        """Raise if the cap could not hold this model."""
+        only_dollars = self.cap.usd is not None and self.cap.tokens is None
+        if only_dollars and is_billed(model) and model.price(Usage(1)) is None:
+            raise FatalError(
                 "a budget in dollars needs a known price: give the model's prices in a profile, "
-                "or cap tokens, as in --longctx-budget=2M"
+                "or cap tokens, as in --longctx-budget=2M",
+                billed=False,
             )
-        return Amount(tokens=tokens)
 
     def excess(self, amount: Amount) -> str | None:
         """Say how the amount would break the cap, with the flag that allows it."""
@@ -97,6 +104,19 @@ class Budget:
         self._held.remove(reserved)
         self.spent += used
         self._settled.set()
+
+
+def is_billed(model: Provider) -> bool:
+    """Whether the prompt that a model is handed is what the run pays for."""
+    return not (model.simulated or model.delegates)
+
+
+def ceiling_price(model: Provider, request: Request, input_tokens: int) -> float | None:
+    """The most that a request should cost: a tenth more input, and its whole output limit."""
+    tokens = round(input_tokens * 1.1)
+    written = tokens if request.prefix else None
+    output = model.output_limit(request)
+    return model.price(Usage(tokens, cache_write_tokens=written, output_tokens=output))
 
 
 def _with_headroom(total: float) -> float:

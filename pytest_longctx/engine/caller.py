@@ -6,11 +6,11 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from pytest_longctx.core.chat import Message, Reply, Request, ToolCall, Usage
+from pytest_longctx.core.chat import Message, Reply, Request, ToolCall
 from pytest_longctx.core.errors import LongctxError
 from pytest_longctx.core.run import Charge, Purpose
 from pytest_longctx.core.tokenizer import Tokenizer
-from pytest_longctx.engine.budget import Amount, Budget
+from pytest_longctx.engine.budget import Amount, Budget, OverBudgetError, ceiling_price, is_billed
 from pytest_longctx.engine.journal import Journal
 from pytest_longctx.engine.lanes import Lane, Lanes, Pace
 from pytest_longctx.haystack.length import length_of
@@ -54,14 +54,6 @@ class Order:
     on_output: Callable[[], None] = lambda: None
 
 
-def ceiling_price(model: Provider, request: Request, input_tokens: int) -> float | None:
-    """The most that a request should cost: a tenth more input, and its whole output limit."""
-    tokens = round(input_tokens * 1.1)
-    written = tokens if request.prefix else None
-    output = model.output_limit(request)
-    return model.price(Usage(tokens, cache_write_tokens=written, output_tokens=output))
-
-
 class Caller:
     def __init__(
         self,
@@ -87,8 +79,11 @@ class Caller:
         """Why nothing more is sent. A reply that cannot be kept is not worth buying."""
         return self._outage or self._journal.trouble
 
-    async def send(self, order: Order, lane: Lane) -> tuple[Reply, float | None]:
-        """Return the reply and what the model charged for it."""
+    async def send(self, order: Order, lane: Lane | None) -> tuple[Reply, float | None]:
+        """Return the reply and what it cost, with a pipeline's readers.
+
+        A request that others wait for, lane in hand, must not queue behind them: it has no lane.
+        """
         try:
             reply, cost = await self._persist(order, lane)
         except FatalError as error:
@@ -104,9 +99,10 @@ class Caller:
         self.lanes.widen()
         return reply, cost
 
-    async def _persist(self, order: Order, lane: Lane) -> tuple[Reply, float | None]:
+    async def _persist(self, order: Order, lane: Lane | None) -> tuple[Reply, float | None]:
         model = order.model
         if model not in self._paces:
+            self.budget.check(model)
             self._paces[model] = Pace(model.requests_per_minute, model.tokens_per_minute)
         pace = self._paces[model]
         attempts = strikes = 0
@@ -115,7 +111,7 @@ class Caller:
             sent_at = time.monotonic()
             attempts += 1
             try:
-                return await self._attempt(order, lane)
+                return await self._attempt(order)
             except TransientError as error:
                 # Waiting out a timeout takes minutes, so fewer of them are allowed.
                 strikes += 2 if isinstance(error, _TimeoutError) else 1
@@ -131,7 +127,7 @@ class Caller:
                     self.lanes.narrow(sent_at)
                     pace.hold_off(error.retry_after or 0)
             await asyncio.sleep(delay)
-            if order.purpose != "pipeline":  # which borrows its caller's lane
+            if lane:
                 await lane.queue_again()
 
     def _is_hopeless(self, error: TransientError, model: Provider, strikes: int) -> bool:
@@ -142,41 +138,41 @@ class Caller:
             or (error.retry_after or 0) > LONGEST_RETRY_AFTER
         )
 
-    async def _attempt(self, order: Order, lane: Lane) -> tuple[Reply, float | None]:
+    async def _attempt(self, order: Order) -> tuple[Reply, float | None]:
         model, request = order.model, order.request
         ceiling = ceiling_price(model, request, order.server_tokens or request.tokens)
-        reserved = Amount() if model.simulated else self.budget.amount(request.tokens, ceiling)
+        reserved = self.budget.amount(request.tokens, ceiling) if is_billed(model) else Amount()
         await self.budget.reserve(reserved)
         if self.stopped:
             self.budget.settle(reserved, Amount())
             raise StoppedError(self.stopped)
-        reply, cost, used = None, None, reserved
+        charge = Charge(order.purpose, request.tokens, prompt=order.prompt, budget_usd=ceiling)
+        free = None if ceiling is None else 0.0
+        readers: list[float | None] = []
         try:
-            reply = _encodable(await self._complete(order, lane))
-            if reply.finish == "overflow":
-                cost = None if ceiling is None else 0.0
-            elif reply.usage.input_tokens is not None:
-                cost = model.price(reply.usage)
-            if cost is not None and reserved.usd:
-                used = Amount(usd=cost)
-            return reply, cost
+            reply = _encodable(await self._complete(order, readers))
         except CallError as error:
-            if not error.billed and ceiling is not None:
-                cost = 0.0
+            if not error.billed:
+                charge = replace(charge, cost_usd=free)
             if isinstance(error, TransientError) and error.unreachable:
-                used = Amount()
+                charge = replace(charge, tokens=0, budget_usd=free)
             raise
+        else:
+            cost = None if reply.usage.input_tokens is None else model.price(reply.usage)
+            charge = _answered(charge, reply, free if reply.finish == "overflow" else cost)
+            if model.delegates:
+                charge = replace(charge, tokens=reply.usage.input_tokens or 0)
+            own = [charge.cost_usd] if _is_own(model, charge) else []
+            return reply, total_cost(*own, *readers)
         finally:
+            used = Amount()
+            if _is_own(model, charge):
+                self._journal.charge(charge)
+                used = used if model.simulated else self.budget.charged(charge)
             self.budget.settle(reserved, used)
-            kept = reply and replace(reply, retrieved=None)
-            if kept and order.purpose == "sample":
-                kept = replace(kept, text="", tool_calls=())
-            held = used.usd if reserved.usd else None
-            self._journal.charge(
-                Charge(order.purpose, request.tokens, kept, cost, order.prompt, held)
-            )
 
-    async def _complete(self, order: Order, lane: Lane) -> Reply:
+    async def _complete(self, order: Order, readers: list[float | None]) -> Reply:
+        """`readers` gets the cost of each request that the model makes of another."""
         allowed = self._patience.timeout
         deadline = asyncio.timeout(allowed)
 
@@ -193,8 +189,12 @@ class Caller:
                 raise FatalError(f"{name} is a simulation; a `python:` model must ask a real one")
             tokens = length_of(messages, (), order.tokenizer)
             request = replace(order.request, messages=messages, tokens=tokens, prefix=None)
-            inner = Order(reader, request, order.tokenizer, "pipeline", order.prompt, order.seed)
-            return (await self.send(inner, lane))[0]
+            inner = replace(
+                order, model=reader, request=request, purpose="pipeline", server_tokens=None
+            )
+            reply, cost = await self.send(inner, None)
+            readers.append(cost)
+            return reply
 
         try:
             async with deadline:
@@ -203,10 +203,29 @@ class Caller:
             raise _TimeoutError(
                 f"no output for {allowed:g} s; for a slow server, raise --longctx-timeout"
             ) from None
-        except LongctxError:
+        except (CallError, OverBudgetError, StoppedError):
             raise
+        except LongctxError as error:  # such as a reader that has no profile
+            raise FatalError(str(error), billed=False) from None
         except Exception as error:  # A provider from a conftest.py may raise anything.
             raise CallError(f"the provider raised {type(error).__name__}: {error}") from None
+
+
+def total_cost(*parts: float | None) -> float | None:
+    return None if None in parts else sum(part or 0.0 for part in parts)
+
+
+def _is_own(model: Provider, charge: Charge) -> bool:
+    """A pipeline's readers are on the books already, unlike usage that it reports itself."""
+    return not model.delegates or bool(charge.reply and charge.reply.usage.input_tokens)
+
+
+def _answered(charge: Charge, reply: Reply, cost: float | None) -> Charge:
+    kept = replace(reply, retrieved=None)
+    if charge.purpose == "sample":
+        kept = replace(kept, text="", tool_calls=())
+    taken = charge.budget_usd if cost is None else cost
+    return replace(charge, reply=kept, cost_usd=cost, budget_usd=taken)
 
 
 def _encodable(reply: Reply) -> Reply:

@@ -2,15 +2,16 @@
 
 import contextlib
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_json
 
+from pytest_longctx.core.chat import Reply
 from pytest_longctx.core.errors import LongctxError
-from pytest_longctx.core.grid import CellKey, ItemPlan, SuitePlan
+from pytest_longctx.core.grid import Case, CellKey, ItemPlan, Slot, SuitePlan
 from pytest_longctx.core.run import Charge, Run, RunInfo, Sample, StoredBaseline
 
 FORMAT = 1
@@ -25,6 +26,23 @@ class _End:
 
 
 @dataclass(frozen=True)
+class _Asked:
+    """What one call of a test function adds to its item."""
+
+    slot: Slot
+    digest: str
+    setup: dict[str, str]
+
+    def apply(self, run: Run) -> None:
+        item = run.item(self.slot.suite, self.slot.item)
+        item.asked[f"{self.slot.cell}/{self.slot.case}"] = self.digest
+        item.setup.update(self.setup)
+        if int(self.slot.case) > len(item.cases):  # Calls are numbered from 1.
+            run.put(replace(item, cases=(*item.cases, Case(self.slot.case))))
+        run.selected.add(self.slot.cell_key)
+
+
+@dataclass(frozen=True)
 class _Line:
     """Any line of a journal. A later line replaces what an earlier one said of the same thing."""
 
@@ -33,10 +51,13 @@ class _Line:
     suite: SuitePlan | None = None
     baseline: StoredBaseline | None = None
     item: ItemPlan | None = None
+    asked: _Asked | None = None
     selected: list[CellKey] | None = None
+    xfailed: list[CellKey] | None = None
     dropped: CellKey | None = None
     sample: Sample | None = None
     charge: Charge | None = None
+    asides: dict[str, Reply] | None = None
     end: _End | None = None
 
     def apply(self, run: Run) -> None:
@@ -47,7 +68,11 @@ class _Line:
             run.baselines[self.suite.path] = self.baseline
         if self.item:
             run.put(self.item)
+        if self.asked:
+            self.asked.apply(run)
         run.selected.update(self.selected or ())
+        if self.xfailed is not None:
+            run.xfailed = set(self.xfailed)
         if self.dropped:
             run.selected.discard(self.dropped)
             run.samples.pop(self.dropped, None)
@@ -55,6 +80,9 @@ class _Line:
             run.add(self.sample)
         if self.charge:
             run.charges.append(self.charge)
+            if self.charge.reply and self.charge.purpose in ("calibration", "judge"):
+                run.asides[self.charge.prompt] = self.charge.reply
+        run.asides.update(self.asides or {})
         if self.end:
             run.seconds, run.failures = self.end.seconds, self.end.failures
             run.errors = self.end.errors
@@ -83,8 +111,11 @@ class Journal:
     def item(self, item: ItemPlan) -> None:
         self._write(item=item)
 
+    def asked(self, slot: Slot, digest: str, setup: dict[str, str]) -> None:
+        self._write(asked=_Asked(slot, digest, setup))
+
     def select(self, cells: Iterable[CellKey]) -> None:
-        self._write(selected=list(cells))
+        self._write(selected=list(cells), xfailed=sorted(self.run.xfailed))
 
     def drop(self, cell: CellKey) -> None:
         self._write(dropped=cell)
@@ -98,6 +129,10 @@ class Journal:
 
     def charge(self, charge: Charge) -> None:
         self._write(charge=charge)
+
+    def aside(self, prompt: str, reply: Reply) -> None:
+        """Keep a judgement that an earlier run paid for, so that this one can be replayed too."""
+        self._write(asides={prompt: reply})
 
     def close(self, seconds: float | None) -> None:
         self._write(end=_End(seconds, self.run.failures, self.run.errors))
@@ -122,8 +157,8 @@ class Journal:
             )
 
 
-def read_journal(lines: Iterable[bytes], name: str) -> Run:
-    """Read a run back, passing over torn lines."""
+def read_journal(lines: Iterable[bytes], name: str, *, with_dropped: bool = False) -> Run:
+    """Read a run back, passing over torn lines. Cells that were dropped may have been paid for."""
     run = None
     for text in lines:
         with contextlib.suppress(ValidationError):
@@ -132,7 +167,7 @@ def read_journal(lines: Iterable[bytes], name: str) -> Run:
             line = _reader().validate_json(text)
             if line.run and not run:
                 run = Run(line.run)
-            if run:
+            if run and not (line.dropped and with_dropped):
                 line.apply(run)
     if not run:
         raise LongctxError(f"{name} is not the journal of a run")

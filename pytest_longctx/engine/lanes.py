@@ -25,7 +25,12 @@ class Lanes:
         turn = asyncio.get_running_loop().create_future()
         heapq.heappush(self._waiting, (priority, next(self._arrivals), turn))
         self._admit_soon()
-        await turn
+        try:
+            await turn
+        except asyncio.CancelledError:
+            if not turn.cancelled():  # Its turn had just come.
+                self.leave()
+            raise
 
     def leave(self) -> None:
         self.busy -= 1

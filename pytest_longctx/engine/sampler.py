@@ -10,7 +10,7 @@ from pytest_longctx.core.grid import Slot
 from pytest_longctx.core.run import Sample
 from pytest_longctx.core.score import Outcome, Score
 from pytest_longctx.core.tokenizer import Tokenizer
-from pytest_longctx.engine.asker import Asker, NotStoredError
+from pytest_longctx.engine.asker import AWAITING_SCORE, Asker, NotStoredError
 from pytest_longctx.engine.budget import OverBudgetError
 from pytest_longctx.engine.calibration import CUT_BELOW
 from pytest_longctx.engine.journal import Journal
@@ -18,12 +18,6 @@ from pytest_longctx.engine.lanes import Lane, Lanes, Priority
 from pytest_longctx.providers.base import CallError
 from pytest_longctx.scoring.grade import grade, judge_requests
 from pytest_longctx.suite.item import Probe
-
-AWAITING_SCORE = Score(
-    Outcome.ERROR,
-    None,
-    reason="the run ended before this reply was scored; --longctx-resume scores it for free",
-)
 
 
 @dataclass(frozen=True)
@@ -44,12 +38,18 @@ class Sampler:
         self._journal = journal
         self._prefixes: dict[str, tuple[Priority, asyncio.Event]] = {}
 
-    async def sample(self, job: Job) -> Sample:
+    async def sample(self, job: Job) -> None:
         sample, probe = await self._answer(job)
         if sample.reply and sample.score is AWAITING_SCORE:
-            sample = replace(sample, score=await self._grade(sample, sample.reply, probe, job))
-        self._journal.sample(sample)
-        return sample
+            try:
+                sample = replace(sample, score=await self._grade(sample, sample.reply, probe, job))
+            except BaseException:  # Whatever a user's scorer does, the reply was paid for.
+                self._journal.keep(sample)
+                raise
+        self.record(sample)
+
+    def record(self, sample: Sample) -> None:
+        self._journal.sample(self._asker.with_judging(sample))
 
     async def answer(self, job: Job) -> Sample:
         """Get the reply and leave scoring to the caller, unless the outcome is already settled."""
@@ -62,8 +62,7 @@ class Sampler:
     ) -> list[Reply] | Score:
         """The judge's replies, or the unscored result of failing to get them."""
         try:
-            name = self._journal.run.info.judge
-            return await self._asker.judge(name, slot, requests, tokenizer)
+            return await self._asker.judge(slot, requests, tokenizer)
         except (CallError, OverBudgetError, NotStoredError) as error:
             return _unscored(error)
 
@@ -86,12 +85,13 @@ class Sampler:
                 sample = _with_retrieval(sample, probe)
                 if not (gauge and _counted(sample) and sample.predicted_tokens is None):
                     return _checked(sample, request), probe
-                if not gauge.done.is_set():
+                if not (gauge.measuring and gauge.measuring.done()):
                     self._journal.keep(sample)
-                await self._asker.calibrate(gauge, lane)
+                if not gauge.measuring:
+                    await self._asker.calibrate(gauge)
         finally:
             cached.set()
-        await gauge.done.wait()
+        await self._asker.calibrate(gauge)
         return _checked(replace(sample, predicted_tokens=gauge.predict(request)), request), probe
 
     async def _turn(self, job: Job) -> tuple[Priority, asyncio.Event]:

@@ -42,9 +42,9 @@ def journal_paths(root: Path) -> list[Path]:
     return sorted(filter(has_begun, (root / HOME / "runs").glob(f"*/{FILE_NAME}")))
 
 
-def open_journal(path: Path) -> Run:
+def open_journal(path: Path, *, with_dropped: bool = False) -> Run:
     with path.open("rb") as lines:
-        return read_journal(lines, str(path))
+        return read_journal(lines, str(path), with_dropped=with_dropped)
 
 
 def started_as(path: Path) -> RunInfo:
@@ -124,13 +124,18 @@ def _absorb(whole: Run, shard: Run) -> None:
                 f"runs {ours.id} and {theirs.id} cannot be read as one: they differ in {name} "
                 f"({getattr(ours, name)} against {getattr(theirs, name)})"
             )
-    whole.info = replace(ours, search=ours.search or theirs.search)
+    whole.info = replace(
+        ours, search=ours.search or theirs.search, adapted=theirs.adapted | ours.adapted
+    )
     for path, suite in shard.suites.items():
-        known = {item.id for item in whole.suites.setdefault(path, suite).items}
-        whole.baselines.setdefault(path, shard.baselines[path])
+        items = {item.id: item for item in whole.suites.get(path, suite).items}
         for item in suite.items:
-            if item.id not in known:
-                whole.put(item)
+            # The shards of a test function each know their own calls.
+            known = items.get(item.id, item)
+            cases = max(known.cases, item.cases, key=len) if item.asked else known.cases
+            items[item.id] = replace(known, cases=cases, asked=item.asked | known.asked)
+        whole.suites[path] = replace(whole.suites.get(path, suite), items=tuple(items.values()))
+        whole.baselines.setdefault(path, shard.baselines[path])
     for key, samples in shard.samples.items():
         for slot, sample in samples.items():
             # The first answer stands, so that running a shard again cannot turn it green.
@@ -138,6 +143,8 @@ def _absorb(whole: Run, shard: Run) -> None:
             if not (earlier and earlier.score.outcome.scored):
                 whole.add(sample)
     whole.selected |= shard.selected
+    whole.xfailed |= shard.xfailed
+    whole.asides = shard.asides | whole.asides
     whole.charges += shard.charges
     whole.failures += shard.failures
     whole.errors += shard.errors

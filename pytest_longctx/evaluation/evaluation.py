@@ -20,7 +20,7 @@ from pytest_longctx.engine.caller import Caller, StoppedError
 from pytest_longctx.engine.journal import Journal
 from pytest_longctx.engine.lanes import Lanes
 from pytest_longctx.engine.sampler import Job, Sampler
-from pytest_longctx.engine.store import create_journal_path
+from pytest_longctx.engine.store import HOME, create_journal_path
 from pytest_longctx.evaluation.setup import Setup
 from pytest_longctx.evaluation.workload import BuildError
 
@@ -55,12 +55,12 @@ class Evaluation:
             patience=settings.patience,
             connect=sources.connect,
         )
-        asker = Asker(self._caller, sources.model, sources.judge, sources.earlier)
+        asker = Asker(self._caller, self.journal, sources.model, sources.judge, sources.earlier)
         self.sampler = Sampler(asker, self.lanes, self.journal)
         self._sharers = self._workload.sharers()
         self._upcoming = deque(self._workload.selected)
         self._drawing: dict[CellKey, asyncio.Task[None]] = {}
-        self._sampling: dict[Slot, asyncio.Task[None]] = {}
+        self._sampling: dict[CellKey, dict[Slot, asyncio.Task[None]]] = {}
         self._searches: dict[tuple[str, str], asyncio.Task[None]] = {}
         self._unclaimed: dict[CellKey, int] = {}
         self._ranks = itertools.count()
@@ -74,9 +74,10 @@ class Evaluation:
         plan, cell = self._workload[key].plan, self._workload.selected[key]
         return Ruling(self._referee.cell(plan, cell), properties=self._referee.figures(plan, cell))
 
-    async def gate(self, suite: str, item: str | None, name: str) -> Ruling:
+    async def gate(self, gate: CellKey) -> Ruling:
+        suite, item, name = gate
         if suite in self.setup.doomed:
-            is_cause = (item, name) == (None, "baseline")
+            is_cause = (item, name) == ("", "baseline")
             return Ruling(self.setup.doomed[suite] if is_cause else _DOOMED)
         items = self._workload.items
         plans = [items[suite, item].plan] if item else self.run.suites[suite].items
@@ -90,13 +91,12 @@ class Evaluation:
 
     async def drop(self, key: CellKey) -> None:
         """Stop paying for a cell whose test was skipped."""
-        if cell := self._workload.selected.pop(key, None):
+        if self._workload.selected.pop(key, None):
             self._unclaimed.pop(key, None)
             if (task := self._drawing.get(key)) and not self.run.info.search:
                 task.cancel()
-            for slot in self._workload[key].plan.slots(cell):
-                if task := self._sampling.get(slot):
-                    task.cancel()
+            for task in self._sampling.get(key, {}).values():
+                task.cancel()
             self.journal.drop(key)
 
     async def halt(self) -> None:
@@ -121,13 +121,15 @@ class Evaluation:
 
     def note_settings(self) -> None:
         """A provider drops defaults that its server rejects; keep what was really sent."""
-        model = self.setup.sources.model
-        if model and (settings := model.settings()) != self.run.info.settings:
-            self.journal.describe(replace(self.run.info, settings=settings))
+        model, info = self.setup.sources.model, self.run.info
+        was, now = info.settings, model.settings() if model else info.settings
+        changed = {name: now.get(name) for name in was | now if now.get(name) != was.get(name)}
+        if (adapted := info.adapted | changed) != info.adapted:
+            self.journal.describe(replace(info, adapted=adapted))
 
     def _open_journal(self) -> Journal:
+        root, resumed = self.setup.settings.root, self.setup.sources.resumed
         try:
-            root, resumed = self.setup.settings.root, self.setup.sources.resumed
             path = resumed or create_journal_path(root, self.run.info.id)
             self._lock = FileLock(path.with_name("lock"), thread_local=False)
             self._lock.acquire(blocking=False)
@@ -135,7 +137,10 @@ class Evaluation:
         except Timeout:
             raise LongctxError(f"run {self.run.info.id} is still going; wait for it") from None
         except OSError as error:
-            raise LongctxError(f"nothing was sent, since no reply could be kept: {error}") from None
+            raise LongctxError(
+                f"nothing was sent, since no reply could be kept: {error}; "
+                f"make {root / HOME} a folder that can be written, or a link to one"
+            ) from None
         for name, suite in list(self.run.suites.items()):
             journal.suite(suite, self.run.baselines[name])
         journal.select(sorted(self.run.selected))
@@ -206,11 +211,14 @@ class Evaluation:
 
     async def _draw(self, wanted: Callable[[], list[Slot]]) -> None:
         while not self._caller.stopped and (slots := self._obtainable(wanted())):
-            for slot in slots:
-                if slot not in self._sampling:
-                    self._sampling[slot] = asyncio.create_task(self._sample(slot))
-            if errors := await _errors_of([self._sampling[slot] for slot in slots]):
+            if errors := await _errors_of([self._sampled(slot) for slot in slots]):
                 raise errors[0]
+
+    def _sampled(self, slot: Slot) -> asyncio.Task[None]:
+        tasks = self._sampling.setdefault(slot.cell_key, {})
+        if slot not in tasks:
+            tasks[slot] = asyncio.create_task(self._sample(slot))
+        return tasks[slot]
 
     def _obtainable(self, slots: list[Slot]) -> list[Slot]:
         sources = self.setup.sources
@@ -223,10 +231,10 @@ class Evaluation:
         planned = self._workload[slot]
         priority = planned.cells[slot.cell].length or 0, next(self._ranks)
         build = partial(planned.probe, slot)
+        # A stored reply warms no cache for those that would wait for it.
+        prefix = None if self.setup.is_paid(slot) else self._prefix(slot)
         with contextlib.suppress(StoppedError):
-            await self.sampler.sample(
-                Job(slot, build, planned.tokenizer, priority, self._prefix(slot))
-            )
+            await self.sampler.sample(Job(slot, build, planned.tokenizer, priority, prefix))
 
 
 async def _errors_of(tasks: Sequence[asyncio.Task[None]]) -> list[BaseException]:

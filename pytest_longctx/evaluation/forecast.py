@@ -8,9 +8,8 @@ from functools import cache
 from pytest_longctx.analysis.referee import Referee
 from pytest_longctx.core.chat import Request, Usage
 from pytest_longctx.core.grid import CellKey, Slot
-from pytest_longctx.engine.budget import Amount, Budget
+from pytest_longctx.engine.budget import Amount, Budget, ceiling_price
 from pytest_longctx.engine.calibration import PROBE_TOKENS
-from pytest_longctx.engine.caller import ceiling_price
 from pytest_longctx.evaluation.sources import Sources
 from pytest_longctx.evaluation.workload import Workload
 from pytest_longctx.providers.base import Provider
@@ -103,6 +102,8 @@ class Forecast:
             return Bill()
         if model.simulated:
             return Bill(1, tokens)
+        if model.delegates:
+            return Bill(1, tokens, None)
         request = Request((), tokens, max_output_tokens=limit)
         if case == "worst":
             usd = ceiling_price(model, request, tokens)

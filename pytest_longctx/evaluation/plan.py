@@ -31,15 +31,16 @@ def describe_plan(setup: Setup) -> Iterator[str]:
     yield ""
     yield "Tokens are input by our count. At worst, every further sample is drawn, nothing is"
     yield "cached and every reply fills its output limit. Retries and Python tests come on top."
+    if setup.sources.model and setup.sources.model.delegates:
+        yield "These are the prompts that the pipeline is handed; it is billed for what it asks."
     if info.search:
         yield "A search is expected at one sample a cell; it stops sooner if the model fails early."
     if excess := setup.budget.excess(expected.against_cap):
         yield f"This run would be refused: it needs {excess}."
     yield from _too_long(setup)
-    for suite in workload.suites.values():
-        if any(key.suite == suite.path for key in workload.selected):
-            chosen = set(workload.selected)
-            yield f"{suite.path}: {sensitivity(suite, chosen, len(workload.suites))}"
+    chosen = set(workload.selected)
+    for path in dict.fromkeys(key.suite for key in workload.selected):
+        yield f"{path}: {sensitivity(workload.suites[path], chosen, len(workload.suites))}"
     for path, verdict in setup.doomed.items():
         yield f"{path} would not be run: {verdict.summary}"
 

@@ -1,12 +1,12 @@
 """Calls that test functions make, brought into the run's budget, journal and baselines."""
 
 import asyncio
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 from pytest_longctx.core.chat import Reply, Request
 from pytest_longctx.core.digest import digest
-from pytest_longctx.core.grid import Case, Cell, ItemPlan, Slot, SuitePlan
+from pytest_longctx.core.grid import Cell, ItemPlan, Slot, SuitePlan
 from pytest_longctx.core.run import Sample
 from pytest_longctx.core.score import Score
 from pytest_longctx.core.tokenizer import Tokenizer
@@ -17,26 +17,28 @@ from pytest_longctx.evaluation.workload import read_baseline
 from pytest_longctx.haystack.tokenizers import load_tokenizer
 from pytest_longctx.suite.item import Probe
 
+Grids = Mapping[tuple[str, str], Sequence[Cell]]
+"""All cells of each test function, selected or not, by its file and name."""
+
 
 @dataclass(frozen=True)
 class Question:
     """One call of a test function."""
 
     slot: Slot
-    grid: tuple[Cell, ...]
-    """All cells of the function, selected or not."""
     material: str
     """Stands for what was asked, without the setup."""
     setup: dict[str, str]
 
 
 class PythonTests:
-    def __init__(self, evaluation: Evaluation) -> None:
+    def __init__(self, evaluation: Evaluation, grids: Grids) -> None:
+        self._grids = grids
         self._evaluation = evaluation
         self._journal = evaluation.journal
         self._run = evaluation.run
-        self._answers: dict[Slot, asyncio.Task[Sample]] = {}
-        self._items: dict[tuple[str, str], ItemPlan] = {}
+        self._answers: dict[tuple[Slot, str], asyncio.Task[Sample]] = {}
+        self._setups: dict[tuple[str, str], set[tuple[str, str]]] = {}
 
     async def tokenizer_name(self) -> str:
         return self._run.info.tokenizer_for(None)
@@ -46,13 +48,13 @@ class PythonTests:
 
     async def ask(self, question: Question, probe: Probe) -> Sample | Ruling:
         """A test that is run again gets the same reply, so that nobody reruns until green."""
-        slot = question.slot
-        if slot not in self._answers:
+        key = question.slot, probe.request.digest()
+        if key not in self._answers:
             self._register(question, "")
-            job = Job(slot, lambda: probe, self._tokenizer())
-            self._answers[slot] = asyncio.create_task(self._evaluation.sampler.answer(job))
+            job = Job(question.slot, lambda: probe, self._tokenizer())
+            self._answers[key] = asyncio.create_task(self._evaluation.sampler.answer(job))
         try:
-            sample = await asyncio.shield(self._answers[slot])
+            sample = await asyncio.shield(self._answers[key])
         except StoppedError:
             sample = None
         stopped = None if sample and sample.reply else self._evaluation.stopped()
@@ -71,7 +73,7 @@ class PythonTests:
     async def record(self, question: Question, sample: Sample, scoring: str) -> None:
         """Keep a score; `scoring` stands for its reference and rule."""
         self._register(question, scoring)
-        self._journal.sample(sample)
+        self._evaluation.sampler.record(sample)
 
     def _tokenizer(self) -> Tokenizer:
         root = self._evaluation.setup.settings.root
@@ -82,16 +84,16 @@ class PythonTests:
         if slot.suite not in self._run.suites:
             root, name = self._evaluation.setup.settings.root, self._run.info.baseline_name
             self._journal.suite(SuitePlan(slot.suite, ()), read_baseline(root, slot.suite, name))
-        tokenizer = self._tokenizer().name
-        item = self._items.get(slot[:2]) or ItemPlan(
-            *slot[:2], "python", tokenizer, question.grid, tokenizer, (), repeats=1, fresh=False
-        )
-        item = self._items[slot[:2]] = replace(
-            item,
-            cases=tuple(dict.fromkeys((*item.cases, Case(slot.case)))),
-            asked=item.asked | {f"{slot.cell}/{slot.case}": digest(question.material, scoring)},
-            setup=item.setup | question.setup,
-        )
-        self._journal.item(item)
-        if slot.cell_key not in self._run.selected:
-            self._journal.select([slot.cell_key])
+        if slot[:2] not in self._setups:
+            self._setups[slot[:2]] = set()
+            name, cells = self._tokenizer().name, tuple(self._grids[slot[:2]])
+            item = ItemPlan(*slot[:2], "python", name, cells, name, (), repeats=1, fresh=False)
+            self._journal.item(item)
+        # A function may use many system prompts, and workers meet them in any order.
+        seen, so_far = self._setups[slot[:2]], self._run.item(*slot[:2]).setup
+        setup = {
+            name: f"{int(so_far.get(name, '0'), 16) ^ int(value, 16):016x}"
+            for name, value in question.setup.items() - seen
+        }
+        seen.update(question.setup.items())
+        self._journal.asked(slot, digest(question.material, scoring), setup)

@@ -39,17 +39,19 @@ class Setup:
         self.referee = Referee(self.run)
         self.doomed: dict[str, Verdict] = {
             path: verdict
-            for path, suite in self.run.suites.items()
-            if (verdict := self.referee.preflight(suite))
+            for path in sorted({key.suite for key in self.run.selected})
+            if (verdict := self.referee.preflight(self.run.suites[path]))
         }
         """Suites whose gate fails whatever the model says. They are not paid for."""
         for key in [key for key in self.workload.selected if key.suite in self.doomed]:
             del self.workload.selected[key]
         self.workload.rehearse()
         self.budget = Budget(settings.cap)
+        for provider in self.sources.connected.values():
+            self.budget.check(provider)
         if self.sources.resumed and self.sources.earlier:
             self._carry_over(self.sources.earlier)
-        self.forecast = Forecast(self.workload, self.sources, self.budget, self._is_paid)
+        self.forecast = Forecast(self.workload, self.sources, self.budget, self.is_paid)
 
     def approve(self) -> None:
         """Refuse a run that cannot start, or that is expected to break its budget."""
@@ -63,25 +65,19 @@ class Setup:
     def _carry_over(self, earlier: Run) -> None:
         self.run.charges += earlier.charges
         if not earlier.info.simulated:
-            for charge in earlier.charges:
-                usd = charge.cost_usd if charge.budget_usd is None else charge.budget_usd
-                self.budget.spent += (
-                    Amount(tokens=charge.tokens)
-                    if usd is None or self.budget.cap.usd is None
-                    else Amount(usd=usd)
-                )
+            self.budget.spent = sum(map(self.budget.charged, earlier.charges), Amount())
         for key in self.workload.selected:
             self._refuse_other_prompts(earlier, key)
 
     def _refuse_other_prompts(self, earlier: Run, key: CellKey) -> None:
-        for slot in filter(self._is_paid, self.workload.slots(key)):
+        for slot in filter(self.is_paid, self.workload.slots(key)):
             if self.workload[key].probe(slot).request.digest() != earlier.samples[key][slot].prompt:
                 raise LongctxError(
                     f"cannot resume run {earlier.info.id}: the prompts of {key.suite}::{key.item} "
                     "have changed; undo the change, or leave out --longctx-resume to ask afresh"
                 )
 
-    def _is_paid(self, slot: Slot) -> bool:
+    def is_paid(self, slot: Slot) -> bool:
         earlier = self.sources.earlier
         sample = earlier.samples.get(slot.cell_key, {}).get(slot) if earlier else None
         return bool(sample and sample.reply and sample.score.outcome is not Outcome.OUTPUT_CUT)

@@ -65,15 +65,18 @@ class Sources:
             simulated=model.simulated,
             settings=model.settings(),
             window=model.window,
+            pipeline=not model.reads_whole_prompt,
             base_url=typed and public_address(urlsplit(typed)),
         )
         if not self._settings.resume:
             return info
         self.resumed = self._journal_to_resume(info)
-        self.earlier = store.open_journal(self.resumed)
+        self.earlier = store.open_journal(self.resumed, with_dropped=True)
         earlier = self.earlier.info
         labels = earlier.labels | info.labels
-        return replace(info, id=earlier.id, started=earlier.started, labels=labels)
+        return replace(
+            info, id=earlier.id, started=earlier.started, labels=labels, adapted=earlier.adapted
+        )
 
     def _journal_to_resume(self, info: RunInfo) -> Path:
         paths = self._paid_runs("resume")
@@ -101,12 +104,16 @@ class Sources:
         earlier = self.earlier.info
         if info.model not in ("", earlier.model):
             raise LongctxError(f"run {earlier.id} asked {earlier.model}, not {info.model}")
+        if judge := info.judge or earlier.judge:
+            self._add_later_judgements(self.earlier, judge)
         return replace(
             info,
             replay=True,
             model=earlier.model,
             simulated=earlier.simulated,
             settings=earlier.settings,
+            adapted=earlier.adapted,
+            pipeline=earlier.pipeline,
             window=earlier.window,
             base_url=earlier.base_url,
             judge=info.judge or earlier.judge,
@@ -115,6 +122,13 @@ class Sources:
             search=earlier.search,
             stability=earlier.stability,
         )
+
+    def _add_later_judgements(self, run: Run, judge: str) -> None:
+        """Those that an earlier replay bought are not bought again."""
+        for path in store.journal_paths(self._settings.root):
+            later = store.started_as(path)
+            if later.replay and later.judge == judge and later.id > run.info.id:
+                run.asides |= store.open_journal(path).asides
 
     def _paid_runs(self, purpose: str) -> list[Path]:
         root = self._settings.root

@@ -26,15 +26,14 @@ def run_eval(request: pytest.FixtureRequest) -> None:
     from pytest_longctx.plugin.outcomes import conclude
 
     test = request.node
-    if isinstance(test, CellTest):
-        conclude(test, link.call(Evaluation.cell, test.key))
-    else:
-        conclude(test, link.call(Evaluation.gate, test.file.key, test.item_id, test.name))
+    method = Evaluation.cell if isinstance(test, CellTest) else Evaluation.gate
+    conclude(test, link.call(method, test.key))
 
 
 class EvalTest(pytest.Function):
     file: "LoadedSuite"
     line: int
+    key: CellKey
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, self.line - 1, self.nodeid.partition("::")[2]
@@ -46,13 +45,11 @@ class EvalTest(pytest.Function):
 
 
 class CellTest(EvalTest):
-    key: CellKey
     cell: Cell
 
 
 class GateTest(EvalTest):
-    item_id: str | None
-    """None for a gate of the whole suite."""
+    """Its key has its name in place of a cell, and no item if it is the whole suite's."""
 
 
 class LoadedSuite:
@@ -73,18 +70,14 @@ class LoadedSuite:
         for item in self.suite.items:
             yield SuiteItem.from_parent(self._node, name=item.id, file=self, item=item)
         for name in suite_gates(self.suite.plan(self.key, ())):
-            yield self.gate(self._node, name, None, 1)
+            yield self.test(GateTest, self._node, "", name)
 
-    def gate(self, parent: pytest.Collector, name: str, item_id: str | None, line: int) -> GateTest:
-        gate = self.test(GateTest, parent, name, line)
-        gate.item_id = item_id
-        return gate
-
-    def test(self, kind: type[Test], parent: pytest.Collector, name: str, line: int) -> Test:
+    def test(self, kind: type[Test], parent: pytest.Collector, item: str, name: str) -> Test:
         # Working out fixtures is most of a test's cost, and the same for a whole file.
         test = kind.from_parent(parent, name=name, callobj=run_eval, fixtureinfo=self._fixtures)
         self._fixtures = test._fixtureinfo
-        test.file, test.line = self, line
+        test.file, test.key = self, CellKey(self.key, item, name)
+        test.line = self.suite.line_of(item) if item else 1
         return test
 
 
@@ -100,12 +93,12 @@ class SuiteItem(pytest.Collector):
         for name in item.marks:
             self._mark(name, line)
         for cell in cells:
-            test = file.test(CellTest, self, cell.id, line)
-            test.key, test.cell = CellKey(file.key, item.id, test.name), cell
+            test = file.test(CellTest, self, item.id, cell.id)
+            test.cell = cell
             yield test
         outline = ItemPlan(file.key, item.id, item.kind, "", cells, "", thresholds=item.thresholds)
         for name in item_gates(outline):
-            yield file.gate(self, name, item.id, line)
+            yield file.test(GateTest, self, item.id, name)
 
     def _mark(self, name: str, line: int) -> None:
         try:

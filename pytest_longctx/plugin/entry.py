@@ -71,6 +71,8 @@ def longctx(request: pytest.FixtureRequest) -> Generator["Longctx"]:
     from pytest_longctx.plugin.fixture import Longctx
     from pytest_longctx.plugin.link import link_of
 
+    if "longctx" not in request.node.fixturenames:
+        pytest.fail("name `longctx` as an argument of the test or its fixtures", pytrace=False)
     helper = Longctx(request, link_of(request.config))
     yield helper
     helper.finish()

@@ -16,16 +16,17 @@ from pytest_longctx.core.run import Sample
 from pytest_longctx.core.score import Outcome, Reference, Score
 from pytest_longctx.core.tokenizer import Tokenizer
 from pytest_longctx.core.units import parse_share, parse_tokens
-from pytest_longctx.engine.sampler import AWAITING_SCORE, expected_text
+from pytest_longctx.engine.asker import AWAITING_SCORE
+from pytest_longctx.engine.sampler import expected_text
 from pytest_longctx.evaluation.evaluation import Ruling
 from pytest_longctx.evaluation.python_tests import PythonTests, Question
 from pytest_longctx.haystack.assemble import Plant
 from pytest_longctx.haystack.length import length_of
 from pytest_longctx.haystack.tokenizers import load_tokenizer
-from pytest_longctx.plugin.grid import GRID, cell_of
+from pytest_longctx.plugin.grid import cell_of, key_of
 from pytest_longctx.plugin.link import Link
 from pytest_longctx.plugin.outcomes import conclude
-from pytest_longctx.plugin.project import origin_at, relative_path
+from pytest_longctx.plugin.project import origin_at
 from pytest_longctx.plugin.selection import CALL_PASSED
 from pytest_longctx.report.text import clip
 from pytest_longctx.scoring.base import Scorer
@@ -51,9 +52,7 @@ class Longctx:
         self._origin = origin_at(test.config, test.path, test.ihook)
         self.cell = cell_of(test)
         """The test's length and depth under `longctx_grid`."""
-        classes = [each.name for each in test.listchain() if isinstance(each, pytest.Class)]
-        name = "::".join([*classes, test.originalname])
-        self._slot = Slot(relative_path(test.config, test.path), name, self.cell.id)
+        self._slot = Slot(*key_of(test))
         self._exchanges: list[_Exchange] = []
 
     def haystack(
@@ -100,7 +99,6 @@ class Longctx:
         setup = {"system prompt": systems, "tool descriptions": list(tools)}
         question = Question(
             slot=self._slot._replace(case=str(len(self._exchanges) + 1)),
-            grid=self._test.stash[GRID],
             material=material,
             setup={name: digest(value) for name, value in setup.items() if value},
         )
@@ -127,9 +125,8 @@ class Longctx:
         __tracebackhide__ = True
         if not self._exchanges:
             raise TypeError("there is no reply to score yet; call `ask` first")
-        exchange = next(
-            (each for each in self._exchanges if each.sample.reply is reply), self._exchanges[-1]
-        )
+        own = (each for each in reversed(self._exchanges) if each.sample.reply is reply)
+        exchange = next(own, self._exchanges[-1])
         sample, scorers = exchange.sample, parse_rule(rule, self._origin)
         reply = Reply(reply) if isinstance(reply, str) else reply
         reference = Reference(answer, tuple(aliases), tuple(decoys), sample.question)

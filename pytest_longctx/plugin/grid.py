@@ -1,18 +1,15 @@
 """The `longctx_grid` marker, which runs a test function once for each cell."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
 
 import pytest
 from pydantic import ValidationError
 
-from pytest_longctx.core.grid import Cell
+from pytest_longctx.core.grid import Cell, CellKey
 from pytest_longctx.core.spec import Spec
+from pytest_longctx.plugin.project import relative_path
 from pytest_longctx.suite.fields import Depths, Lengths
-
-GRID = pytest.StashKey[tuple[Cell, ...]]()
-"""On a test: the cells of all tests made from its function, selected or not."""
 
 
 class _Grid(Spec):
@@ -41,17 +38,12 @@ def cell_of(test: pytest.Item) -> Cell:
     """A test function's other parameters are its variant."""
     if not (callspec := getattr(test, "callspec", None)):
         return Cell()
-    cell: Cell = callspec.params.get("longctx") or Cell()
-    return replace(cell, variant=callspec.id.replace(cell.id, "", 1).strip("-"))
+    if not isinstance(cell := callspec.params.get("longctx"), Cell):
+        return Cell(variant=callspec.id)
+    return replace(cell, variant=f"-{callspec.id}-".replace(f"-{cell.id}-", "-", 1)[1:-1])
 
 
-def note_grids(tests: Sequence[pytest.Item]) -> None:
-    """Call this before any test is deselected."""
-    functions: dict[object, list[pytest.Item]] = {}
-    for test in tests:
-        if isinstance(test, pytest.Function) and "longctx" in test.fixturenames:
-            functions.setdefault((test.parent, test.originalname), []).append(test)
-    for siblings in functions.values():
-        grid = tuple(map(cell_of, siblings))
-        for test in siblings:
-            test.stash[GRID] = grid
+def key_of(test: pytest.Function) -> CellKey:
+    classes = [each.name for each in test.listchain() if isinstance(each, pytest.Class)]
+    name = "::".join([*classes, test.originalname])
+    return CellKey(relative_path(test.config, test.path), name, cell_of(test).id)

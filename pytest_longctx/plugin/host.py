@@ -16,7 +16,8 @@ from pytest_longctx.evaluation.setup import Setup
 from pytest_longctx.plugin.collection import EvalTest
 from pytest_longctx.plugin.ending import Ending
 from pytest_longctx.plugin.options import option
-from pytest_longctx.plugin.progress import report_progress
+from pytest_longctx.plugin.outputs import Outputs
+from pytest_longctx.plugin.progress import Screen, report_progress
 from pytest_longctx.plugin.project import load_conftests, origin_at, registry_of
 from pytest_longctx.plugin.selection import Selection
 from pytest_longctx.plugin.settings import read_settings
@@ -32,6 +33,7 @@ class Host:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._settings = read_settings(config)
+        self._outputs = Outputs(config)
         self._ending: Ending | None = None
         self._lines: list[str] = []
 
@@ -52,15 +54,17 @@ class Host:
                 self._lines = [printable(line) for line in describe_plan(setup)]
                 return
             setup.approve()
+            setup.run.xfailed = selection.xfailed
             evaluation = Evaluation(setup)
         except LongctxError as error:
             raise pytest.UsageError(printable(str(error))) from None
         self._background = Background()
-        self._services = {"Evaluation": evaluation, "PythonTests": PythonTests(evaluation)}
-        self._ending = Ending(self._session, evaluation, self._background, selection)
-        terminal = self._config.pluginmanager.get_plugin("terminalreporter")
-        if terminal and self._config.get_verbosity() >= 0:
-            self._background.submit(report_progress(evaluation, terminal.write_line))
+        python_tests = PythonTests(evaluation, selection.grids)
+        self._services = {"Evaluation": evaluation, "PythonTests": python_tests}
+        self._ending = Ending(self._session, evaluation, self._background, selection, self._outputs)
+        has_terminal = self._config.pluginmanager.has_plugin("terminalreporter")
+        if has_terminal and self._config.get_verbosity() >= 0:
+            self._background.submit(report_progress(evaluation, Screen(self._config)))
 
     def submit(self, method: Callable[..., Any], args: tuple[Any, ...]) -> Future[Any]:
         service = self._services[method.__qualname__.partition(".")[0]]
@@ -74,9 +78,9 @@ class Host:
         if not self._ending:
             return
         self._ending.note(report)
-        cell = getattr(report, "longctx", {}).get("cell")
-        if cell and report.when == "setup" and not report.passed:
-            self.submit(Evaluation.drop, (CellKey(*cell),)).result()
+        key = getattr(report, "longctx", {}).get("key")
+        if key and report.when == "setup" and (report.failed or report.skipped):
+            self.submit(Evaluation.drop, (CellKey(*key),)).result()
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtestloop(self) -> Generator[None, object, object]:

@@ -1,14 +1,15 @@
 """Which evals run, in which order, and so what may be paid for."""
 
 from collections.abc import Generator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import pytest
 from _pytest.skipping import evaluate_skip_marks, evaluate_xfail_marks
 
 from pytest_longctx.core.grid import Cell, CellKey
+from pytest_longctx.evaluation.python_tests import Grids
 from pytest_longctx.plugin.collection import CellTest, EvalTest, GateTest
-from pytest_longctx.plugin.grid import cell_of, note_grids
+from pytest_longctx.plugin.grid import cell_of, key_of
 from pytest_longctx.plugin.outcomes import STATUS
 from pytest_longctx.plugin.project import relative_path
 from pytest_longctx.plugin.settings import max_length
@@ -18,10 +19,13 @@ CALL_PASSED = pytest.StashKey[bool]()
 
 @dataclass
 class Selection:
-    suites: list[str] = field(default_factory=list)
-    cells: list[CellKey] = field(default_factory=list)
-    python_files: list[str] = field(default_factory=list)
-    whole: bool = True
+    suites: list[str]
+    """All that were collected, so that one which is left out makes the run partial."""
+    cells: list[CellKey]
+    xfailed: set[CellKey]
+    python_files: list[str]
+    grids: Grids
+    whole: bool
     """Whether no test was left out."""
 
 
@@ -31,17 +35,17 @@ class Selector:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._longest = max_length(config)
-        self._whole = not any("::" in arg for arg in config.args) and not config.getoption(
-            "lf", False
-        )
+        self._collected: list[pytest.Item] = []
+        names_tests = any("::" in arg for arg in config.args)
+        self._whole = not (names_tests or config.getoption("lf", False))
 
     def pytest_deselected(self) -> None:
         self._whole = False
 
     @pytest.hookimpl(wrapper=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:
-        note_grids(items)
-        yield
+        """Ahead of other plugins, since --stepwise takes the order that it sees as final."""
+        self._collected = list(items)
         if too_long := [item for item in items if self._too_long(_cell_of(item))]:
             self._config.hook.pytest_deselected(items=too_long)
             left_out = set(too_long)
@@ -51,6 +55,7 @@ class Selector:
         by_length = iter(sorted(cells, key=lambda test: test.cell.length or 0))
         ordered = [next(by_length) if isinstance(item, CellTest) else item for item in items]
         items[:] = sorted(ordered, key=lambda item: isinstance(item, GateTest))
+        yield
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(
@@ -60,26 +65,34 @@ class Selector:
         if report.when == "call" and not report.skipped:
             item.stash[CALL_PASSED] = report.passed
         if item.get_closest_marker("longctx"):
-            cell = list(item.key) if isinstance(item, CellTest) else None
-            vars(report)["longctx"] = {"status": item.stash.get(STATUS, None), "cell": cell}
+            key = list(item.key) if isinstance(item, EvalTest) else None
+            vars(report)["longctx"] = {"status": item.stash.get(STATUS, None), "key": key}
         return report
 
     def selection(self, items: list[pytest.Item]) -> Selection:
-        suites: dict[str, None] = {}
         cells: dict[CellKey, None] = {}
         python_files: dict[str, None] = {}
         for item in items:
             if not item.get_closest_marker("longctx") or _is_skipped(item):
                 continue
-            if not isinstance(item, EvalTest):
-                python_files[relative_path(self._config, item.path)] = None
-                continue
-            suites[item.file.key] = None
             if isinstance(item, CellTest):
                 cells[item.key] = None
             elif isinstance(item, GateTest):
                 cells |= dict.fromkeys(self._bought_by(item))
-        return Selection(list(suites), list(cells), list(python_files), self._whole)
+            else:
+                python_files[relative_path(self._config, item.path)] = None
+        evals = [item for item in self._collected if isinstance(item, EvalTest)]
+        suites = list(dict.fromkeys(item.key.suite for item in evals))
+        xfailed = {item.key for item in evals if _is_xfail(item)}
+        grids = self._grids()
+        return Selection(suites, list(cells), xfailed, list(python_files), grids, self._whole)
+
+    def _grids(self) -> Grids:
+        grids: dict[tuple[str, str], dict[Cell, None]] = {}
+        for item in self._collected:
+            if isinstance(item, pytest.Function) and "longctx" in item.fixturenames:
+                grids.setdefault(key_of(item)[:2], {})[cell_of(item)] = None
+        return {name: tuple(cells) for name, cells in grids.items()}
 
     def _bought_by(self, gate: GateTest) -> list[CellKey]:
         """A gate named by its node id brings its cells with it."""
@@ -93,7 +106,7 @@ class Selector:
         return [
             CellKey(gate.file.key, item.id, cell.id)
             for item in gate.file.suite.items
-            if gate.item_id in (None, item.id) and "skip" not in item.marks
+            if gate.key.item in ("", item.id) and "skip" not in item.marks
             for cell in item.cells()
             if not self._too_long(cell)
         ]
@@ -104,6 +117,12 @@ class Selector:
 
 def _cell_of(item: pytest.Item) -> Cell:
     return item.cell if isinstance(item, CellTest) else cell_of(item)
+
+
+def _is_xfail(item: pytest.Item) -> bool:
+    if item.config.getoption("runxfail") or not item.get_closest_marker("xfail"):
+        return False
+    return not _is_skipped(item) and evaluate_xfail_marks(item) is not None
 
 
 def _is_skipped(item: pytest.Item) -> bool:

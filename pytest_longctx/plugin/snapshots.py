@@ -18,8 +18,8 @@ from pytest_longctx.engine.store import HOME
 from pytest_longctx.evaluation.workload import read_baseline
 
 
-def write_baseline(run: Run, suite: str, root: Path, prune: bool) -> list[str]:
-    """Merge the run into a suite's baseline, and return what changed, as lines."""
+def write_baseline(run: Run, suite: str, root: Path, prune: bool) -> None:
+    """Merge the run into a suite's baseline."""
     with FileLock(root / HOME / "baselines.lock"):
         # Another run may have updated the file since this one began.
         current = read_baseline(root, suite, run.info.baseline_name)
@@ -28,13 +28,12 @@ def write_baseline(run: Run, suite: str, root: Path, prune: bool) -> list[str]:
         if update.text is None:
             if update.verdict.status == "fail" and current != run.baselines[suite]:
                 raise LongctxError(update.verdict.summary)
-            return []
+            return
         try:
             _write(root / current.path, update.text)
         except OSError as error:
             fix = "mend that, then record it with --longctx-replay=last --snapshot-update"
             raise LongctxError(f"cannot write {current.path}: {error.strerror}; {fix}") from None
-    return [update.verdict.summary, *(f"  {line}" for line in update.verdict.details)]
 
 
 def _write(path: Path, text: str) -> None:

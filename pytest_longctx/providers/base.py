@@ -59,6 +59,8 @@ class Provider(ABC):
     simulated = False
     reads_whole_prompt = True
     """False where a short input count is no sign of truncation."""
+    delegates = False
+    """True where the work is passed on through `Call.ask`, and paid for there."""
     window: int | None = None
     """The advertised context window."""
     requests_per_minute: int | None = None

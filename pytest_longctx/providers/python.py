@@ -36,6 +36,10 @@ class PythonFunction(Provider):
     def reads_whole_prompt(self) -> bool:  # type: ignore[override]
         return not set(self._parameters.values()) & set(_PIPELINE)
 
+    @cached_property
+    def delegates(self) -> bool:  # type: ignore[override]
+        return "ask" in self._parameters.values()
+
     def check(self) -> None:
         _ = self._parameters
 
