@@ -7,8 +7,11 @@ from importlib.resources import files
 from pathlib import Path
 
 from pytest_longctx.core.errors import LongctxError, suggest
+from pytest_longctx.core.units import format_amount
+from pytest_longctx.engine.budget import Amount, Budget, Cap
 
-READY = ("smoke", "standard", "hard")
+READY = {"smoke": 176_000, "standard": 19_440_000, "hard": 7_560_000}
+"""Each suite's input tokens."""
 SCHEMA = "longctx.schema.json"
 
 
@@ -31,12 +34,21 @@ def run(args: argparse.Namespace) -> int:
     suite = args.folder / f"{name}.longctx.yaml"
     text = (files("pytest_longctx") / "ready" / suite.name).read_text(encoding="utf-8")
     _create(suite, f"# yaml-language-server: $schema={SCHEMA}\n{text}")
-    schema = suite_schema(origin_for(suite))
-    _create(args.folder / SCHEMA, json.dumps(schema, indent=1) + "\n")
+    origin = origin_for(suite)
+    _create(args.folder / SCHEMA, json.dumps(suite_schema(origin), indent=1) + "\n")
     pytest = f"pytest {shlex.quote(suite.as_posix())} --longctx-model"
     print(f"\nRehearse it, with no key and at no cost:\n  {pytest}=sim:strong")
     print(f"Then see what a real model would cost:\n  {pytest}=openai:MODEL --longctx-plan")
+    print(f"A real run {_size(name)}")
     return 0
+
+
+def _size(name: str) -> str:
+    """What a run of a ready suite sends, and the flag that it needs if that is over the budget."""
+    tokens, cap = READY[name], Cap.parse(None)
+    if excess := Budget(cap).excess(Amount(tokens=tokens)):
+        return f"sends {excess}\n(where the price is known, the budget is ${cap.usd:g} instead)"
+    return f"sends about {format_amount(tokens)} input tokens."
 
 
 def _create(path: Path, text: str) -> None:

@@ -1,4 +1,5 @@
 # The needle-in-a-haystack grid: 225 requests and 19.44M input tokens.
+# That is over the default budget of 10M (or $20 where the price is known): see --longctx-budget.
 # --longctx-plan gives the price, and --longctx-max-length=32k makes a quick check.
 items:
   - id: retrieval

@@ -8,6 +8,7 @@ from pytest_longctx.cli import main
 from pytest_longctx.commands.init import READY
 from pytest_longctx.core.registry import Registry
 from pytest_longctx.core.spec import Origin
+from pytest_longctx.core.units import format_amount
 from pytest_longctx.suite.loader import load_suite
 
 
@@ -39,6 +40,14 @@ def test_standard_is_the_five_length_grid_with_three_tiers(pytester):
 def test_hard_has_the_seven_composite_kinds_within_the_default_budget(pytester):
     lengths, kinds = requests_of("hard")
     assert len(kinds) == 7 and sum(lengths) < 9_500_000
+
+
+@pytest.mark.parametrize("name", READY)
+def test_init_gives_the_size_and_any_budget_that_it_needs(pytester, capsys, name):
+    assert sum(requests_of(name)[0]) == READY[name]
+    output = capsys.readouterr().out
+    assert f"{format_amount(READY[name])} input tokens" in output
+    assert ("--longctx-budget=" in output) == (name == "standard")
 
 
 def test_the_ready_suites_are_sound(pytester):
