@@ -38,6 +38,10 @@ def written(value: Any) -> str:
     return json.dumps(typed(value), ensure_ascii=False, default=str)
 
 
+def written_calls(reply: Reply) -> list[str]:
+    return [f"{call.name}({call.arguments})" for call in reply.tool_calls]
+
+
 def spellings(reference: Reference, scorer: str) -> tuple[str, ...]:
     """The answer and its aliases, for a scorer that compares one value."""
     answer = reference.answer
@@ -60,13 +64,18 @@ def clip(text: str, limit: int = 80) -> str:
     return line if len(line) <= limit else f"{line[: limit - 1]}…"
 
 
+def partial_credit(share: float) -> float:
+    """What a miss earns: little for the half that a guess gets right, and never enough to pass."""
+    return share**2 / 2
+
+
 def scored(
     outcome: Outcome,
     extracted: str,
     reason: str,
-    credit: float = 0.0,
+    share: float = 0.0,
     metrics: dict[str, float] | None = None,
 ) -> Score:
-    """A score whose value fits its outcome; `credit` is what a miss still earns."""
-    value = 1.0 if outcome is Outcome.CORRECT else credit if outcome.scored else None
+    """A score whose value fits its outcome; `share` is how much of a miss was right."""
+    value = 1.0 if outcome is Outcome.CORRECT else partial_credit(share) if outcome.scored else None
     return Score(outcome, value, clip(extracted, 200), clip(reason, 300), metrics or {})

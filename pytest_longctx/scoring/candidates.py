@@ -11,6 +11,7 @@ from pytest_longctx.scoring import rivals
 from pytest_longctx.scoring.amounts import UNITS, Amount
 from pytest_longctx.scoring.dates import Date
 from pytest_longctx.scoring.text import LIST_MARK, normalize
+from pytest_longctx.scoring.topic import Topic
 from pytest_longctx.scoring.values import Figure, Span, figure_of, figures, phrase_places
 
 _YES = ("yes", "true", "是", "是的", "对")
@@ -18,9 +19,11 @@ _NO = ("no", "false", "否", "不是", "不对", "不")
 # `No` is an answer where it stands apart, and not in `no information`.
 _POLAR = (
     r"(?m)\b(?:yes|no|true|false)\b"
-    r"(?=$|[.,;:!)\"'/—–]| [-—–(]| (?:or|and|because|since|but|the|it|they|you)\b)"
+    r"(?=$|[.,;:!)\"'/—–]| [-—–(]| (?:or|and|because|since|but|the|it|they|you|there)\b)|\Ayes\b"
     r"|(?:^|(?<=[ :\"。或是]))(?:是的|不是|不对|是|否|对|不)(?=$|[。,;!\"或])"
 )
+_NEGATED = r"[^.,;:\n]{0,60}?(?:\bno|\bnot|n't|\bcannot) ([^.\n]{1,200})"
+_IDLE = r"\b(?:any|have|applies|(?:under|in) (?:the|this) [a-z]+$)"
 _CHOICE = r"(?<![\w'.-])(?:[B-HJ-Z]|[AI](?! (?!is\b|or\b|and\b)[a-z]))(?![\w'+#-])"
 _UNIT_ASKED = r"how many ((?:business |working )?[a-z]+)|(?:多少|几)(个?.)"
 _PLACES = (
@@ -98,6 +101,7 @@ class Search:
         if word in _YES + _NO:
             side = _YES if word in _YES else _NO
             yield from (m.span() for m in re.finditer(_POLAR, self._folded) if m[0] in side)
+            yield from self._denial() if side is _NO else ()
         elif re.fullmatch("[a-z]", word):
             yield from (m.span() for m in re.finditer(_CHOICE, self.text) if m[0].lower() == word)
         elif figure := self._figure(value):
@@ -114,6 +118,14 @@ class Search:
                     yield start, end
         else:
             yield from phrase_places(self.text, value)
+
+    def _denial(self) -> Iterator[Span]:
+        """An opening that negates the very words of the question, as `There is no cap` does."""
+        question, found = self.question.lower(), re.match(_NEGATED, self._folded)
+        if not found or re.search(_POLAR, self._folded) or re.search(r"\bnot?\b|n't", question):
+            return
+        if Topic(question).holds(re.sub(_IDLE, "", found[1])):
+            yield 0, found.end()
 
     def _rivals(self, answer: str, right: Sequence[Span]) -> Iterator[Span]:
         word = normalize(answer)

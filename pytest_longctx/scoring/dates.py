@@ -6,7 +6,12 @@ from dataclasses import dataclass
 
 from pytest_longctx.scoring.numerals import read_chinese
 
-_MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec"
+MONTHS = (
+    *("January", "February", "March", "April", "May", "June"),
+    *("July", "August", "September", "October", "November", "December"),
+)
+"""Not those of `calendar`, which follow the locale."""
+_MONTHS = [name[:3].lower() for name in MONTHS]
 _ORDINALS = (
     "first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth thirteenth "
     "fourteenth fifteenth sixteenth seventeenth eighteenth nineteenth twentieth"
@@ -60,7 +65,7 @@ class Date:
 def dates(text: str) -> Iterator[tuple[int, int, Date]]:
     """Each date in folded text, after its start and end."""
     forms = [
-        *(_NAMED_FORMS if any(month in text for month in _MONTHS.split()) else ()),
+        *(_NAMED_FORMS if any(month in text for month in _MONTHS) else ()),
         *(_NUMERIC_FORMS if re.search(r"\d[-/.]\d\d?[-/.]\d", text) else ()),
         *((_CHINESE_FORM,) if "月" in text else ()),
     ]
@@ -95,4 +100,4 @@ def _number(part: str | None) -> int | None:
         return int(part)
     if not part.isascii():
         return read_chinese(part)
-    return _DAYS.get(part) or _MONTHS.split().index(part[:3]) + 1
+    return _DAYS.get(part) or _MONTHS.index(part[:3]) + 1

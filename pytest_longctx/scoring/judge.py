@@ -10,7 +10,7 @@ from pytest_longctx.core.chat import Rehearsal, Reply, Request
 from pytest_longctx.core.errors import LongctxError
 from pytest_longctx.core.score import Outcome, Reference, Score
 from pytest_longctx.core.tokenizer import Tokenizer
-from pytest_longctx.scoring.base import Scorer, clip, scored, written
+from pytest_longctx.scoring.base import Scorer, clip, scored, written, written_calls
 from pytest_longctx.scoring.text import strip_reasoning, tidy
 
 _INSTRUCTIONS = """\
@@ -56,7 +56,7 @@ class Judge(Scorer):
             "reference": "" if reference.answer is None else written(reference.answer),
             "also_right": reference.aliases,
             "reply": reply.text,
-            "reply_tool_calls": [f"{call.name}({call.arguments})" for call in reply.tool_calls],
+            "reply_tool_calls": written_calls(reply),
         }
         # JSON keeps quotes and line breaks inside the string; without `<`, no server can take
         # part of it for the control tokens of its chat template.

@@ -11,9 +11,17 @@ from pytest_longctx.scoring.values import Place, locate
 
 _SEPARATOR = r"[,;、\n|]|-+>|=>|→| > |\b(?:and|or|then)\b|以及|[和及或]"
 _SENTENCE_END = r"\n+|(?<=[.!?]) |(?<=。)"
-_LEAD_IN = r".{0,200}?(?:\b(?:are|is|were|includes?)\b:?|:(?!\S)|分别是|包括|[是为])"
+_LEAD_IN = (
+    r"[^\0]{0,200}?(?:\b(?:are|is|were|includes?)\b:?|:(?!\S)|分别是|包括|[是为])"
+    r"|(?:Based on|According to|From|In) the [^\0,]{1,40},"
+)
 _ASIDE = r"\((?!or\b)[^()]{0,200}\)|(?:: | [-–—] ).*"
 _NOTHING = r"(?:none|nothing|empty|\[ ?\]|\{ ?\}|无|没有)(?:$|[.。\n])"
+_RULED_OUT = r"\b(?:not|excluded|rejected|ruled out)\b|n't\b"
+_DENIED = (
+    r"(?<=[.;] )[^.;,\n]{1,60} "
+    rf"(?:(?:is|was|are|were)(?:n't| (?:{_RULED_OUT}))[^.;,\n]*+(?!,)|(?:did|do|does) not\.)"
+)
 _WORD = r"[A-Za-z\d_]+(?:[-.][A-Za-z\d_]+)*"
 _SPARE = 16_000
 """Characters read beyond what a wordy list of all known values takes."""
@@ -33,7 +41,10 @@ def entries(reply: str, known: Sequence[str], question: str) -> list[str] | None
             return [spelled[normalize(each)] for each in parts]
     if re.match(_NOTHING, text.lower()) and not locate(text, known):
         return []
-    text = "\n".join(array) or text
+    text = "\n".join(array) or _column(text, known) or text
+    if not re.search(_RULED_OUT, question.lower()):
+        text = re.split(rf"(?i)\n(?:{_RULED_OUT})[^\n]{{0,40}}:\n", text)[0]
+        text = re.sub(_DENIED, "", text)
     if not any(re.search(r"\d{4}|\d[, ]\d", each) for each in known):
         text = re.sub(r"(?<=\d)[, ](?=\d)", ", ", text)  # 120,450 is then two numbers
     return _Reading(text, known, question).entries() or None
@@ -45,6 +56,13 @@ def _json_array(text: str) -> list[str]:
         return [written(each) for each in data] if isinstance(data, list) else []
     except (ValueError, RecursionError):
         return []
+
+
+def _column(text: str, known: Sequence[str]) -> str:
+    """The column of a Markdown table that holds the most known values, as bullets."""
+    rows = [line.strip("| ").split("|")[:20] for line in text.split("\n") if line.startswith("|")]
+    columns = ("\n".join(f"- {c.strip()}" for c in each) for each in zip(*rows[2:], strict=False))
+    return max(columns, key=lambda each: len(locate(each, known)), default="")
 
 
 class _Reading:
@@ -91,7 +109,7 @@ class _Reading:
     def _trimmed(self, start: int, end: int) -> tuple[int, int]:
         """The line without its lead-in, and with remarks on known values blanked."""
         lead_in = re.match(_LEAD_IN, self.masked[start:end])
-        if lead_in and "\0" not in lead_in[0]:
+        if lead_in:
             start += lead_in.end()
         line = self.masked[start:end]
         if "\0" in line:

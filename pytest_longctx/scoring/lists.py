@@ -62,6 +62,22 @@ def listed_values(text: str, reference: Reference) -> list[str] | None:
     return given
 
 
+def difference(
+    expected: abc.Sequence[str], given: abc.Sequence[str], decoys: abc.Sequence[str]
+) -> tuple[Outcome, str]:
+    """The outcome of a list that is not the expected one, and how it differs."""
+    seen, wanted = set(given), set(expected)
+    missing = [each for each in dict.fromkeys(expected) if each not in seen]
+    extra = [each for each in dict.fromkeys(given) if each not in wanted]
+    faults = [
+        f"{verb} {clip(', '.join(values))}"
+        for verb, values in (("misses", missing), ("adds", extra))
+        if values
+    ]
+    outcome = Outcome.DECOY if set(extra).intersection(decoys) else Outcome.WRONG
+    return outcome, "; ".join(faults) or "has the right values, but out of order or repeated"
+
+
 def _expected(reference: Reference) -> list[str]:
     answer = reference.answer
     if isinstance(answer, str) and answer.strip():
@@ -115,14 +131,5 @@ def _verdict(
             return scored(Outcome.ABSTAINED, "", "the reply lists nothing", metrics=metrics)
         reason = "the reply is prose, where `none` or `[]` was expected"
         return scored(Outcome.BAD_FORMAT, "", reason, metrics=metrics)
-    seen, wanted = set(given), set(expected)
-    missing = [each for each in dict.fromkeys(expected) if each not in seen]
-    extra = [each for each in dict.fromkeys(given) if each not in wanted]
-    faults = [
-        f"{verb} {clip(', '.join(values))}"
-        for verb, values in (("misses", missing), ("adds", extra))
-        if values
-    ]
-    outcome = Outcome.DECOY if set(extra).intersection(reference.decoys) else Outcome.WRONG
-    reason = "; ".join(faults) or "has the right values, but out of order or repeated"
+    outcome, reason = difference(expected, given, reference.decoys)
     return scored(outcome, extracted, reason, credit, metrics)

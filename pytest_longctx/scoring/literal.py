@@ -10,7 +10,7 @@ from pydantic import field_validator
 from pytest_longctx.core.chat import Reply
 from pytest_longctx.core.errors import LongctxError
 from pytest_longctx.core.score import Outcome, Reference, Score
-from pytest_longctx.scoring.base import Scorer, clip, scored, spellings
+from pytest_longctx.scoring.base import Scorer, clip, partial_credit, scored, spellings
 from pytest_longctx.scoring.text import is_abstention, mentions, without_echo
 from pytest_longctx.scoring.values import require_unambiguous, same_value
 
@@ -42,7 +42,7 @@ class Contains(Scorer):
             return scored(Outcome.CORRECT, ", ".join(found), "mentions all that was expected")
         missing = ", ".join(each[0] for each in wanted if each[0] not in found)
         miss = _miss(text, reference, f"does not mention `{clip(missing)}`")
-        return replace(miss, value=len(found) / len(wanted))
+        return replace(miss, value=partial_credit(len(found) / len(wanted)))
 
     def ideal(self, reference: Reference) -> Reply:
         wanted = _wanted(reference)

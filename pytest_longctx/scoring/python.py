@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from dataclasses import replace
 from numbers import Real
 from typing import Annotated, Any, ClassVar
 
@@ -69,13 +70,18 @@ class Python(Scorer):
         except BaseException as error:  # pytest.fail and sys.exit raise no Exception
             return scored(Outcome.ERROR, "", f"{name} raised {type(error).__name__}: {error}")
         if isinstance(result, Score):
-            credit = result.value or 0.0
-            return scored(result.outcome, result.extracted, result.reason, credit, result.metrics)
+            score = scored(result.outcome, result.extracted, result.reason, metrics=result.metrics)
+            return _worth(score, result.value or 0.0)
         if isinstance(result, Real) and 0 <= (credit := float(result)) <= 1:
             outcome = Outcome.CORRECT if credit == 1 else Outcome.WRONG
-            return scored(outcome, reply.text, f"{name} returned {result}", credit)
+            return _worth(scored(outcome, reply.text, f"{name} returned {result}"), credit)
         expected = "expected True, False, a number from 0 to 1, or a Score"
         return scored(Outcome.ERROR, "", f"{name} returned {clip(repr(result))}; {expected}")
+
+
+def _worth(score: Score, credit: float) -> Score:
+    """The function's own credit for a miss stands as it is."""
+    return replace(score, value=credit) if score.value == 0 else score
 
 
 def _name(function: Callable[..., Any]) -> str:

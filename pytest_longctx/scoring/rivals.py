@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from pytest_longctx.scoring.amounts import Amount
 from pytest_longctx.scoring.dates import Date
-from pytest_longctx.scoring.text import ANSWER_MARK, CODE, HAN, LIST_MARK, OR, normalize
+from pytest_longctx.scoring.text import CODE, HAN, LIST_MARK, OR, answer_marks, normalize
 from pytest_longctx.scoring.topic import DIRECT, NEAR, Topic, clause, word_count
 from pytest_longctx.scoring.values import Figure, Span, figures, magnitude, phrase_places
 
@@ -19,13 +19,17 @@ _OPENS = r"(?:^|\n|[.!] |\bit(?: is|'s) )$"
 _OPERATOR = r" ?[+×÷*] ?| [-/x] "
 _NAME = r"(?!(?:Mrs?|Ms|Dr|Probably)\b)[A-ZÀ-Þ][\w'-]{1,30}+(?: [A-ZÀ-Þ][\w'-]{0,30}+){0,5}"
 # A lone capital that opens a sentence shows nothing, and a name after `the` is seldom the answer.
-_PROPER = rf"(?:(?<=[a-z,] )(?<![Tt]he )(?<!of )|(?<!\w )(?<!\w)(?=\w+ ?[A-Z])){_NAME}"
+_PROPER = rf"(?:(?<=[a-z,] )(?<![Tt]he )|(?<!\w )(?<!\w)(?=\w+ ?[A-Z])){_NAME}"
+_PREDICATE = rf"(?:(?<=\bis )|(?<=\bwas ))[a-z]+(?=[,;.])|(?<=[在于是为])[{HAN}]{{2,8}}(?=[,;。]|$)"
 _IDENTIFIER = r"\b[a-z\d]++(?:_[a-z\d]++)++\b"
 _CHATTER = (
     r"(?:the|sure|yes|no|ok|okay|certainly|hmm|well|so|answer|thanks|it|i|not|found|source|done"
-    r"|explanation|note|in|based|from|as|here|clear|simple|correct|right|however|therefore)\b"
+    r"|explanation|note|in|based|from|as|here|clear|simple|correct|right|however|therefore|great"
+    r"|understood|summary|conclusion|analysis|reasoning|result|response|[a-z]{5,}ly)\b"
 )
 _COPULA = r"(?:\b(?:is|was|be|by|[Pp]robably|likely)|[:是为]) ?\"?$"
+_OWN_SUBJECT = rf" ?(?:the \w+ (?:is|was) |$)|[{HAN}]"
+_THEN_A_REMARK = r"$|[.\n]| \(|, (?:having|not|although|though)\b| and [A-Z]\w+\."
 _ITEM = rf"[^\s,;.、。:()\"{HAN}]{{1,30}}(?: [^\s,;.、。:()\"]{{1,30}}){{0,2}}|[{HAN}]{{1,8}}"
 
 
@@ -64,6 +68,9 @@ def of_phrase(text: str, answer: str, right: Sequence[Span], question: str) -> I
         # The reply's own answer, before a quotation that has the right one.
         own = re.match(r"(?:[^.\n\"]{0,80} (?:is|was|are) )?([\w-]+)[.\n]", text)
         spans += [own.span(1)] if own else []
+    elif right and re.match(_OWN_SUBJECT, clause(text.lower(), *right[0])[0]):
+        spans += _upstaging(text, _PREDICATE, right, question)
+        spans += [own.span(1)] if (own := re.match(r"([A-Z][a-z]+)\. ", text)) else []
     named = "" if phrase_places(question, answer) else question
     for start, end in spans:
         value = text[start:end].lower()
@@ -74,11 +81,12 @@ def of_phrase(text: str, answer: str, right: Sequence[Span], question: str) -> I
 
 def final_words(text: str, after: int) -> Span | None:
     """What follows a last `Answer:` that comes after every other candidate."""
-    pattern = rf"(?m)(?:{ANSWER_MARK})[:\s]*+([^\n.。]{{1,200}})"
-    for found in reversed(list(re.finditer(pattern, text.lower()))):
-        announced = re.search(r"final|[:答]", found[0][: found.start(1) - found.start()])
-        short = len(found[1].split()) <= 3 and not re.match(_CHATTER, found[1])
-        return found.span(1) if found.start() >= after and (announced or short) else None
+    following = re.compile(r"[:\s]*+([^\n.。]{1,200})")
+    for mark in reversed(answer_marks(text)):
+        if found := following.match(text, mark.end()):
+            announced = re.search(r"final|[:答]", mark[0])
+            short = len(found[1].split()) <= 3 and not re.match(_CHATTER, found[1].lower())
+            return found.span(1) if mark.start() >= after and (announced or short) else None
     return None
 
 
@@ -152,8 +160,9 @@ def _names(text: str, limit: int) -> Iterator[Span]:
         start, end = found.span()
         if end > limit:
             return
-        before, after = text[max(0, start - 12) : start], text[end : end + 2]
-        alone = re.search(rf"(?:^|\n|\. ){LIST_MARK}?$", before) and after[:1] in ("", ".", "\n")
+        before, after = text[max(0, start - 12) : start], text[end : end + 24]
+        opens = re.search(rf"(?:^|\n|\. ){LIST_MARK}?$", before)
+        alone = opens and re.match(_THEN_A_REMARK if start == 0 else r"$|[.\n]", after)
         if (alone or re.search(_COPULA, before)) and not re.match(r":| \d", after):
             yield start, end
 
@@ -162,12 +171,13 @@ def _upstaging(text: str, pattern: str, right: Sequence[Span], question: str) ->
     """Names in a clause that takes up the question more than any clause with the answer does."""
     folded, topic = text.lower(), Topic(question)
     own = [" ".join(clause(folded, *span)) for span in right[:20]]
-    direct = any(re.fullmatch(f"{DIRECT} ", clause(folded, *span)[0]) for span in right[:20])
-    if not own or direct or min(map(word_count, own)) <= 1:
+    direct = any(re.fullmatch(f" ?{DIRECT} ", clause(folded, *span)[0]) for span in right[:20])
+    if not own or direct or any(word_count(each) <= 1 and ": " not in each for each in own):
         return
     best = max(map(topic.coverage, own))
     for found in re.finditer(pattern, text[: right[0][1] + NEAR]):
-        if topic.coverage(" ".join(clause(folded, *found.span()))) > best:
+        words = " ".join(clause(folded, *found.span()))
+        if topic.coverage(words) > best and not re.match(r" ?(?:according to|based on) ", words):
             yield found.span()
 
 
@@ -176,6 +186,8 @@ def _beside(text: str, start: int, end: int) -> Iterator[Span]:
     offset = max(0, start - 100)
     before, after = text[offset:start], text[end : end + 100]
     joint = rf"{OR}| ?、 ?" + (r"|,? and (?=[A-Z]|$)" if text[start].isupper() else "")
+    if re.search(r"\b(?:moved|migrated|switched|changed) from $", before):
+        joint += "| to "
     if "_" in text[start:end]:
         joint += rf"|,? (?:and )?(?={_IDENTIFIER})"
     if found := re.match(rf"(?:{joint})({_ITEM})", after):

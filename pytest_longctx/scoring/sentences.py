@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from pytest_longctx.scoring.candidates import Candidate
 from pytest_longctx.scoring.text import CODE, HAN, LIST_MARK, OR, is_abstention
-from pytest_longctx.scoring.topic import NEAR, clause, word_count
+from pytest_longctx.scoring.topic import NEAR, Topic, clause, word_count
 
 _END = r"\n+|(?<!\bmr)(?<!\bmrs)(?<!\bms)(?<!\bdr)[.!?][\")]* |。\"?|(?<=[^\x00-\x7f])[!?]"
 _DENIED_BEFORE = (
@@ -25,7 +25,7 @@ _DENIED_AFTER = (
 _ELSEWHERE = (
     r"\b(?:another|other|different|similar|unrelated|earlier|previous|former|old|prior|original)"
     r"(?:[- ]\w+)? (?:record|id|key|entry|one|draft|version|value|account|item|agreement)"
-    r"|\b(?:previously|formerly|originally|used to be)\b"
+    r"|\b(?:previously|formerly|originally|used to be|former [a-z]+ was)\b"
     r"|\b(?:changed|up|down|raised|reduced|increased|decreased|moved|amended|migrated|switched)"
     r" from $"
     r"|另一|其他|别的|原来|原先|此前|旧"
@@ -81,6 +81,7 @@ class _Subject:
         keys = [(label, key) for label, key in keys if len(key) > 2 and not key.isalpha()]
         self.keys = {key for _, key in keys}
         self.labels = tuple(label for label, _ in keys if label.strip() not in _PREPOSITIONS)
+        self.topic = Topic(question)
         self.about_the_past = re.search(_ELSEWHERE, question) is not None
 
     def owners(self, text: str) -> list[bool]:
@@ -149,6 +150,8 @@ def _place(found: Candidate, sentence: Sentence, subject: _Subject) -> None:
     if re.search(_DENIED_BEFORE, before) or re.match(_DENIED_AFTER, after):
         return
     if not lead.endswith(": ") and is_abstention(lead) and not re.search(_CONDITION, lead):
+        return
+    if subject.topic.is_counterpart(lead, tail):
         return
     owners = subject.owners(f"{lead} {tail}") or subject.owners(before)[-1:]
     elsewhere = not subject.about_the_past and any(re.search(_ELSEWHERE, e) for e in (lead, tail))

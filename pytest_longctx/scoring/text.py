@@ -13,10 +13,10 @@ LETTER = r"[^\W\u0e00-\u0eff\u3040-\u9fff\uac00-\ud7af]"
 CODE = r"(?<![a-z\d])[a-z\d]++(?:[-_.:/][a-z\d]++)*+"
 OR = r",? \(?or (?:maybe |possibly |perhaps )?| ?/ ?| ?或者?是? ?| ?还是 ?"
 LIST_MARK = r"(?:[-+•] |\(?\d{1,3}[.)] |\d{1,3}、)"
-ANSWER_MARK = (
+_ANSWER_MARK = (
     r"\b(?:final |correct |short |my |the )?answer(?: is| would be| should be)? ?:"
     r"|\b(?:final|correct|my|the) answer (?:is|would be|should be)\b(?! not\b)"
-    r"|\bfinal answer$|答案(?:应该?)?[是为:]|答:"
+    r"|\bfinal answer$|^answer$|答案(?:应该?)?[是为:]|答:"
 )
 
 _SIGNS = str.maketrans(
@@ -35,6 +35,7 @@ _MARKUP = (
     (r"\\boxed\{([^{}]{0,200})\}|<answer>\s*+([^<]{0,400})</answer>", r"Final answer: \1\2"),
     (r"\\[()\[\]]|</?(?:b|i|em|strong|code|p)>", ""),
 )
+_SUPPOSED = r"(?:\b(?:if|whether|hope) (?:the|my) answer \w+(?: be)?|\bif\b[^.\n]* would be)$"
 _THOUGHT = r"(?i)[<\[◁](/?)(?:think|thinking|thought|reasoning|scratchpad)[>\]▷]"
 _UNABLE = (
     r"(?:can ?not|can't|could not|couldn't|unable to|not able to|not possible to|impossible to)"
@@ -108,11 +109,28 @@ def strip_reasoning(text: str) -> str:
     return "".join(kept).strip()
 
 
+def answer_marks(text: str) -> list[re.Match[str]]:
+    """Each `Answer:` or its like in a tidied text, but for those that only suppose an answer."""
+    folded = text.lower()
+    return [
+        mark
+        for mark in re.finditer(_ANSWER_MARK, folded, re.MULTILINE)
+        if not re.search(_SUPPOSED, folded[max(0, mark.start() - 120) : mark.end()])
+    ]
+
+
+def marked_parts(text: str) -> list[str]:
+    """What follows each `Answer:` in a tidied text, the last one first."""
+    marks = answer_marks(text)
+    ends = [*(mark.start() for mark in marks), len(text)][1:]
+    parts = [text[mark.end() : end].lstrip(": \n") for mark, end in zip(marks, ends, strict=True)]
+    return parts[::-1]
+
+
 def final_part(text: str) -> str:
-    """What follows the last `Answer:` in a tidied reply, or else all of it."""
+    """What follows the last `Answer:` in a reply, or else all of it; tidied."""
     text = tidy(text)
-    ends = [mark.end() for mark in re.finditer(ANSWER_MARK, text.lower(), re.MULTILINE)]
-    return (text[ends[-1] :].lstrip(": \n") if ends else "") or text
+    return next(filter(None, marked_parts(text)), text)
 
 
 def answer_line(text: str) -> str:
@@ -135,7 +153,7 @@ def without_echo(text: str, question: str) -> str:
     inside, closed, after = rest.partition("</text>")
     if not opened:
         return text
-    if not closed and (mark := re.search(f"(?m)^(?:{ANSWER_MARK})", inside.lower())):
+    if not closed and (mark := re.search(f"(?m)^(?:{_ANSWER_MARK})", inside.lower())):
         after = inside[mark.start() :]
     brief = closed and len(inside) < 40 and not inside.rstrip().endswith((".", "。"))
     return f"{before}{inside if brief else ''}{after}".strip()

@@ -7,7 +7,7 @@ from pytest_longctx.core.chat import Reply, ToolCall
 from pytest_longctx.core.errors import LongctxError
 from pytest_longctx.core.score import Outcome, Reference, Score
 from pytest_longctx.core.spec import listed, typed
-from pytest_longctx.scoring.base import Scorer, clip, scored, written
+from pytest_longctx.scoring.base import Scorer, clip, scored, written, written_calls
 from pytest_longctx.scoring.records import Comparison, check_values
 from pytest_longctx.scoring.structured import FormatError, strict_json
 
@@ -17,7 +17,7 @@ class CalledTool(Scorer):
 
     def score(self, reply: Reply, reference: Reference) -> Score:
         expected = _expected(reference)
-        extracted = ", ".join(f"{call.name}({call.arguments})" for call in reply.tool_calls)
+        extracted = ", ".join(written_calls(reply))
         given: list[dict[str, Any]] = []
         for call in reply.tool_calls:
             try:

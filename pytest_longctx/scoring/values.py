@@ -13,6 +13,8 @@ from pytest_longctx.scoring.text import HAN, LETTER, normalize
 
 Span = tuple[int, int]
 
+LEGAL_FORM = r"(?:ltd|limited|llp|llc|inc|plc|gmbh|corp|corporation)\b\.?"
+_LONG_FORMS = {"ltd": "limited", "corp": "corporation", "inc": "incorporated"}
 _JOINED = rf"(?![ap]m\b){LETTER}|-{LETTER}|[.:/]\d|[+#](?!\w)"
 
 
@@ -95,10 +97,22 @@ def phrase_places(text: str, phrase: str) -> list[Span]:
     phrase = re.sub(r"^(?:the|an?) (?=\S{2})", "", normalize(phrase))
     if not phrase:
         return []
+    phrase, ending = _ending(phrase)
     parts = re.findall(rf"[{HAN}]|[^ {HAN}]+| ", phrase)
-    pattern = "".join(_loosely(part) for part in parts).removesuffix(" ?")
+    pattern = "".join(_loosely(part) for part in parts).removesuffix(" ?") + ending
     folded = text.lower()
     return [each.span() for each in re.finditer(pattern, folded) if _whole(folded, *each.span())]
+
+
+def _ending(phrase: str) -> tuple[str, str]:
+    """The phrase without a last word that has several spellings, and the pattern for those."""
+    if time := re.fullmatch(r"(.*\d) ?([ap])\.?m", phrase):
+        return time[1], rf" ?{time[2]}\.?m"
+    if firm := re.fullmatch(rf"(.+?),? ({LEGAL_FORM})", phrase):
+        forms = next((pair for pair in _LONG_FORMS.items() if firm[2] in pair), firm.groups()[1:])
+        # It may be left out where nothing follows that could make this another firm's name.
+        return firm[1], rf"(?:,? (?:{'|'.join(forms)})\b|(?=$|[.;)\n]| (?:is|was)\b))"
+    return phrase, ""
 
 
 def _loosely(part: str) -> str:

@@ -12,13 +12,13 @@ from pytest_longctx.core.score import Outcome, Reference, Score
 from pytest_longctx.haystack.assemble import Plant
 from pytest_longctx.scoring.base import Scorer, scored
 from pytest_longctx.scoring.match import Match
-from pytest_longctx.scoring.text import without_echo
+from pytest_longctx.scoring.text import marked_parts, without_echo
 from pytest_longctx.suite.fields import Depths
 from pytest_longctx.suite.item import Draw, Probe
 from pytest_longctx.tasks.compose import PaddedItem, reading_probe
 from pytest_longctx.tasks.composite.item import CompositeItem
 from pytest_longctx.tasks.composite.labels import LABEL, VALUE, families, locker, values
-from pytest_longctx.tasks.composite.reading import marked_parts, says_none, sentences
+from pytest_longctx.tasks.composite.reading import says_none, sentences
 from pytest_longctx.tasks.composite.scatter import ending, spread
 from pytest_longctx.tasks.fields import Axis
 
@@ -69,7 +69,9 @@ class Absent(Scorer):
         asked = re.findall(LABEL, reference.question)[0]
         verdict, named = _verdict(text), set(re.findall(LABEL, text.upper()))
         pairs = zip(reference.decoys, self.owners, strict=True)
-        reported = {code for code, owner in pairs if owner in named and says_none(verdict)}
+        disowned = re.search(r"\b(?:other|different) lockers?\b", text)
+        reported = {c for c, owner in pairs if (owner in named or disowned) and says_none(verdict)}
+        lockers_by_number = {owner[2:] for owner in (asked, *self.owners)}
         offered = []
         for sentence in sentences(text):
             lockers = set(re.findall(LABEL, sentence.upper()))
@@ -78,7 +80,7 @@ class Absent(Scorer):
             excused = reported if lockers - {asked} or not (answering or lockers) else set()
             codes = re.findall(_NUMBER if answering else VALUE, sentence)
             offered += [code for each in codes if (code := each.replace(",", "")) not in excused]
-        return offered
+        return [each for each in offered if each not in lockers_by_number]
 
 
 def _verdict(text: str) -> str:

@@ -11,15 +11,15 @@ from pydantic import Field
 from pytest_longctx.core.chat import Reply
 from pytest_longctx.core.digest import Dice
 from pytest_longctx.core.score import Outcome, Reference, Score
+from pytest_longctx.scoring.base import partial_credit
 from pytest_longctx.scoring.number import Number
-from pytest_longctx.scoring.text import tidy
+from pytest_longctx.scoring.text import marked_parts, tidy
 from pytest_longctx.scoring.values import same_value
 from pytest_longctx.suite.item import Draw, Probe
 from pytest_longctx.tasks.compose import PaddedItem
 from pytest_longctx.tasks.composite.item import CompositeItem
 from pytest_longctx.tasks.composite.labels import families
 from pytest_longctx.tasks.composite.listing import Listing
-from pytest_longctx.tasks.composite.reading import marked_parts
 from pytest_longctx.tasks.composite.scatter import ending, listing_probe, scattered_probe
 from pytest_longctx.tasks.fields import Axis
 
@@ -35,26 +35,27 @@ _QUESTIONS = {
     "count": ("How many orders {}?", "that number"),
     "list": ("Which orders {}?", "the label of each, with commas between"),
 }
+_MADE_OF = r"\([\d,]+(?: ?\+ ?[\d,]+)++\)|\b(?:of|across|from|in|over) (?:the |all )?\d+ orders"
 
 
 class Total(Number):
-    """The reply gives the sum or count. Being one record off earns half."""
+    """The reply gives the sum or count. Being one record off counts as half right."""
 
     one_under: tuple[str, ...]
     one_over: tuple[str, ...]
 
     def score(self, reply: Reply, reference: Reference) -> Score:
+        # The figures that a total is made of are no rivals to it, before it or after.
         if not marked_parts(text := tidy(reply.text)):
-            # The figures added up on the way are no rivals to a stated total.
-            reply = replace(reply, text=re.sub(r"(?i)\b(?:total|sum)(?: is|:)", "\nAnswer:", text))
-        score = super().score(reply, reference)
+            text = re.sub(r"(?i)\b(?:total|sum)(?: is|:)", "\nAnswer:", text)
+        score = super().score(replace(reply, text=re.sub(_MADE_OF, "", text)), reference)
         for totals, outcome, slip in (
             (self.one_under, Outcome.WRONG, "one matching order were left out"),
             (self.one_over, Outcome.DECOY, "one near miss were taken in"),
         ):
             if not score and any(same_value(each, score.extracted) for each in totals):
                 reason = f"{score.reason}, as if {slip}"
-                return replace(score, outcome=outcome, value=0.5, reason=reason)
+                return replace(score, outcome=outcome, value=partial_credit(0.5), reason=reason)
         return score
 
 

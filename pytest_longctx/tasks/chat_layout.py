@@ -8,6 +8,7 @@ from itertools import accumulate
 from pytest_longctx.core.chat import Message
 from pytest_longctx.core.digest import Dice
 from pytest_longctx.core.tokenizer import Tokenizer
+from pytest_longctx.haystack.assemble import TOPPED_UP
 from pytest_longctx.haystack.boundaries import best_cut, ends_well
 from pytest_longctx.haystack.corpus import Corpus
 from pytest_longctx.haystack.draft import Draft
@@ -95,6 +96,4 @@ def lengthen(
         drafts.append(draft)
         start, extra = end, extra - (draft.tokens - bare.tokens)
     short = stretch.own_size is not None and start > stretch.own_size
-    return drafts, (
-        "The haystack files are too short, so built-in prose makes up the rest.",
-    ) * short
+    return drafts, (TOPPED_UP,) * short

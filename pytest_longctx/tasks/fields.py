@@ -4,15 +4,17 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator
 
-from pytest_longctx.suite.fields import Language, comma_list
+from pytest_longctx.suite.fields import comma_list
+from pytest_longctx.suite.mistakes import refuse
 
 T = TypeVar("T")
 
 
-def _english(language: str) -> str:
+def require_english(language: str, otherwise: str = "") -> None:
+    """Refuse another language for generated material; `otherwise` is a second way out."""
     if language != "en":
-        raise ValueError(f"this kind is written in English only, not `{language}`; write `en`")
-    return language
+        fix = f"write `en`, or give {otherwise}" if otherwise else "write `en`"
+        raise refuse(f"this kind is generated in English only, not `{language}`; {fix}", "language")
 
 
 def axis_values(value: Any) -> Any:
@@ -27,6 +29,5 @@ def _distinct(values: tuple[Any, ...]) -> tuple[Any, ...]:
     return values
 
 
-English = Annotated[Language, AfterValidator(_english)]
 Axis = Annotated[tuple[T, ...], BeforeValidator(axis_values), AfterValidator(_distinct)]
 """Different values, each of which gives cells of its own."""

@@ -8,12 +8,13 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import Field
 
 from pytest_longctx.core.score import Reference
+from pytest_longctx.scoring.text import marked_parts
 from pytest_longctx.suite.item import Draw, Probe
 from pytest_longctx.tasks.compose import PaddedItem
 from pytest_longctx.tasks.composite.item import CompositeItem
 from pytest_longctx.tasks.composite.labels import LABEL, VALUE, families, locker, values
 from pytest_longctx.tasks.composite.listing import Listing
-from pytest_longctx.tasks.composite.reading import final_list
+from pytest_longctx.tasks.composite.reading import final_list, sentences
 from pytest_longctx.tasks.composite.scatter import ending, listing_probe
 from pytest_longctx.tasks.fields import Axis
 
@@ -22,6 +23,14 @@ class Codes(Listing):
     """The reply lists all the codes of one locker, and no other."""
 
     def entries(self, text: str, reference: Reference) -> list[str]:
+        asked = set(re.findall(LABEL, reference.question))
+
+        def of_others(sentence: str) -> bool:
+            named = set(re.findall(LABEL, sentence))
+            return bool(named) and named.isdisjoint(asked)
+
+        if not marked_parts(text):
+            text = "\n".join(each for each in sentences(text) if not of_others(each))
         return [each.replace(",", "") for each in re.findall(VALUE, final_list(text, VALUE))]
 
 

@@ -17,8 +17,7 @@ def split(text: str, boundaries: Sequence[str], size: int) -> list[str]:
 
 def counted(parts: Sequence[str], ruler: Ruler) -> Iterator[Block]:
     for start in range(0, len(parts), BATCH):
-        batch = parts[start : start + BATCH]
-        yield Block(batch, *ruler.measure(batch))
+        yield Block.of(parts[start : start + BATCH], ruler)
 
 
 def _split(text: str, boundaries: Sequence[str], size: int, least: int) -> list[str]:

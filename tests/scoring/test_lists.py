@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from pytest_longctx.core.chat import Reply
@@ -5,6 +7,7 @@ from pytest_longctx.core.digest import Dice
 from pytest_longctx.core.score import Reference
 from pytest_longctx.scoring.grade import grade
 from pytest_longctx.scoring.rule import parse_rule
+from tests.support.kinds import earns
 
 NAMES = Reference(["Ilse", "Omar", "Wen"], decoys=("Tomas",), question="Who is on the roster?")
 CODES = Reference(["4821", "1177"], decoys=("9034",), question="List the codes of record 7730015.")
@@ -28,6 +31,16 @@ def score(scorer, text, reference):
         (NAMES, "Ilse, Omar, Wen, but not Tomas", "correct"),
         (NAMES, "Tomas left, so he is out.\nAnswer: Ilse, Omar, Wen", "correct"),
         (NAMES, "名单上的人是Ilse、Omar和Wen。", "correct"),
+        (NAMES, "Ilse, Omar and Wen. Tomas is not on it.", "correct"),
+        (NAMES, "Ilse, Omar and Wen joined; Tomas and Kofi did not.", "correct"),
+        (NAMES, "Based on the text, Ilse, Omar and Wen are on it.", "correct"),
+        (NAMES, "On it:\n- Ilse\n- Omar\n- Wen\n\n**Not on it:**\n- Tomas", "correct"),
+        (NAMES, "| No | Name |\n|-|-|\n| 1 | Ilse |\n| 2 | Omar |\n| 3 | Wen |", "correct"),
+        (NAMES, "Answer: Ilse, Omar, Wen\n\nTell me if the answer is unclear.", "correct"),
+        (NAMES, "| Name |\n|-|\n| Ilse |\n| Omar |\n| Wen |\n| Kofi |", "wrong"),
+        (NAMES, "Ilse and Omar. Wen is not on it.", "wrong"),
+        (NAMES, "Ilse and Omar are on it; Wen was rejected.", "wrong"),
+        (Reference(["Wen"], question="Who is not in?"), "Let me see. Wen is not in.", "correct"),
         (NAMES, "Ilse, Omar", "wrong"),
         (NAMES, "Ilse, Omar, Wen, Kofi", "wrong"),
         (NAMES, "Ilse Omar Wen Kofi", "wrong"),
@@ -65,8 +78,14 @@ def test_set_outcome(reference, text, outcome):
 def test_set_measures_precision_and_recall():
     result = score("set", "Ilse, Ilse, Kofi", NAMES)
     assert result.metrics == {"precision": 1 / 2, "recall": 1 / 3}
-    assert result.value == pytest.approx(0.4)
+    assert result.value == earns(0.4)
     assert result.reason == "misses Omar, Wen; adds Kofi"
+
+
+@pytest.mark.parametrize("scorer", ["set", "sequence", "contains", "json"])
+def test_a_long_list_with_one_miss_earns_under_half(scorer):
+    names = [f"n{number}" for number in range(100)]
+    assert 0.45 < score(scorer, json.dumps(names[1:]), Reference(names)).value < 0.5
 
 
 @pytest.mark.parametrize(
@@ -82,7 +101,7 @@ def test_set_measures_precision_and_recall():
 )
 def test_sequence_credits_the_part_in_order(text, value):
     result = score("sequence", text, NAMES)
-    assert (bool(result), result.value) == (value == 1, pytest.approx(value))
+    assert (bool(result), result.value) == (value == 1, earns(value))
 
 
 def test_sequence_credit_is_the_longest_common_subsequence():
@@ -95,4 +114,4 @@ def test_sequence_credit_is_the_longest_common_subsequence():
     for _ in range(200):
         a, b = ([dice.pick("pqrs") for _ in range(dice.between(1, 6))] for _ in range(2))
         value = score("sequence", ", ".join(b), Reference(a, decoys=tuple("pqrs"))).value
-        assert value == pytest.approx(common(a, b) / max(len(a), len(b)))
+        assert value == earns(common(a, b) / max(len(a), len(b)))

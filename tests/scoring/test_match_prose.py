@@ -94,8 +94,16 @@ REPLIES = {
             "USD 12,500 per month plus 5% service charge.",
             "Twelve thousand five hundred dollars ($12,500)",
             "12,500 USD",
+            "Rent is $150,000 a year, which comes to $12,500 a month.",
+            "| Item | Amount |\n|-|-|\n| Deposit | $9,000 |\n| Monthly rent | $12,500 |",
+            "$12,500. It may be increased to $13,000 later.",
+            "The monthly rent is $12,500. The deposit was $500, but was later cut to $300.",
         ],
-        "wrong": ["$15,000, with a deposit of $12,500."],
+        "wrong": [
+            "$15,000, with a deposit of $12,500.",
+            "$12,500 per year",
+            "| Item | Amount |\n|-|-|\n| Deposit | $12,500 |\n| Monthly rent | $15,000 |",
+        ],
     },
     Reference("Delaware", question="Which state's law governs the agreement?"): {
         "right": [
@@ -107,11 +115,18 @@ REPLIES = {
             "Governing Law: Delaware",
             "**Answer**\n\nDelaware",
             "Governing Law\n\nThe agreement is governed by Delaware law.",
+            "The law governing the agreement between Quarry Lane Ltd (the Landlord) and "
+            "Tidewater Books Ltd (the Tenant) is the Law of Delaware.",
         ],
         "wrong": [
             "The agreement is governed by New York law, although the supplier is "
             "incorporated in Delaware.",
             "New York law governs. The company is incorporated in Delaware.",
+            "The agreement is governed by the law of Texas, although the plant is in Delaware.",
+            "England and Wales. The tenant is based in Delaware.",
+            "The text does not say which law governs, though the plant is in Delaware.",
+            "Texas (it was Delaware until 2021).",
+            "It changed from Delaware to Texas.",
         ],
     },
     Reference("2025-06-30", question="When does the warranty expire?"): {
@@ -120,16 +135,23 @@ REPLIES = {
             "It started on July 1, 2023 and expires on June 30, 2025.",
             "The warranty expires on June 30, 2025, two years after delivery on 30 June 2023.",
             "Monday, 30th June 2025",
+            "The warranty starts on 1 July 2023 and ends on 30 June 2025.",
+            "It runs from 1 July 2023 to 30 June 2025.",
+            "- Start: 1 July 2023\n- Expiry: 30 June 2025",
         ],
-        "wrong": ["It began on June 30, 2025 and expires on June 30, 2027."],
+        "wrong": [
+            "It began on June 30, 2025 and expires on June 30, 2027.",
+            "It runs from 30 June 2025 to 30 June 2027.",
+        ],
     },
     Reference("yes", question="Can the customer assign the contract?"): {
         "right": [
             "Yes, but only with consent. No fee applies.",
+            "Yes with consent.",
             "Yes — with prior written consent.",
             "Yes.\n\nThere is no restriction.",
         ],
-        "wrong": ["No. Clause 4 says yes only to affiliates."],
+        "wrong": ["No. Clause 4 says yes only to affiliates.", "The customer cannot assign it."],
     },
     Reference("net 30", question="What are the payment terms?"): {
         "right": ["Payment terms are Net 30.", "Net-30"],
@@ -140,8 +162,20 @@ REPLIES = {
             "The supplier is Acme Corp.",
             "Acme Corp, a Delaware corporation, located in Dover.",
             "The buyer is Zenith Ltd and the supplier is Acme Corp.",
+            "Acme Corporation",
+            "The supplier is Acme.",
+            "- Buyer: Zenith Ltd\n- Supplier: Acme Corp.",
+            "It is between Zenith Ltd (the Buyer) and Acme Corp (the Supplier).",
+            "The former supplier was Zenith Ltd; the current supplier is Acme Corp.",
         ],
-        "wrong": ["The supplier is Zenith Ltd and the buyer is Acme Corp."],
+        "wrong": [
+            "The supplier is Zenith Ltd and the buyer is Acme Corp.",
+            "Acme Holdings",
+            "Acme, Inc.",
+            "- Buyer: Acme Corp.\n- Supplier: Zenith Ltd",
+            "It is between Acme Corp (the Buyer) and Zenith Ltd (the Supplier).",
+            "Acme Corp is the buyer. The supplier is Zenith Ltd.",
+        ],
     },
     Reference("3", question="How many renewal terms are allowed?"): {
         "right": [
@@ -219,8 +253,48 @@ REPLIES = {
         "wrong": ["devops@example.com", "ops@example.com.au", "it.ops@example.com"],
     },
     Reference("no", question="Is there a liability cap?"): {
-        "right": ["No, there is no cap.", "Answer: No", "No\n\nLiability is unlimited."],
-        "wrong": ["Yes, it is capped at $1m; no exceptions.", "The contract does not say."],
+        "right": [
+            "No, there is no cap.",
+            "Answer: No",
+            "No\n\nLiability is unlimited.",
+            "No there isn't.",
+            "There is no cap.",
+            "The contract does not cap liability.",
+        ],
+        "wrong": [
+            "Yes, it is capped at $1m; no exceptions.",
+            "The contract does not say.",
+            "There is no mention of a cap.",
+            "There is no cap for fraud, but otherwise it is $1m.",
+        ],
+    },
+    Reference("18 months", decoys=("24 months",), question="How long is the warranty?"): {
+        "right": [
+            "It was 24 months, but the amendment shortened it to 18.",
+            "Clause 4 sets 24 months. However, Amendment 2 reduces this to **18 months**.",
+            "18 months. A later draft would have extended it to 24 months.",
+        ],
+        "wrong": ["Clause 4 sets 18 months. However, Amendment 2 extends this to 24 months."],
+    },
+    Reference("24 months", question="How long was the original warranty?"): {
+        "right": ["24 months. An amendment later shortened it to 18 months."],
+        "wrong": ["18 months. An amendment later extended it to 24 months."],
+    },
+    Reference("上海", question="公司总部在哪里？"): {
+        "right": ["总部位于上海，北京只有分公司。", "北京只有分公司，总部在上海。"],
+        "wrong": ["总部在北京，上海只有分公司", "总部在北京。上海是分公司。"],
+    },
+    Reference("Maria Okafor", question="Who approved the budget?"): {
+        "right": ["The budget was drafted by Tom Lee and approved by Maria Okafor."],
+        "wrong": ["The budget was drafted by Maria Okafor and approved by Tom Lee."],
+    },
+    Reference("green", question="What colour is the door?"): {
+        "right": ["The door is green.", "The door is old, and it has been painted green."],
+        "wrong": ["The door is red, and the gate is green.", "Red. The fence is green."],
+    },
+    Reference("7:30 am", question="What time does the depot open?"): {
+        "right": ["It opens at 7:30 a.m. on weekdays.", "7:30AM"],
+        "wrong": ["7:30 pm"],
     },
 }
 

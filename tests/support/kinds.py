@@ -1,5 +1,7 @@
 """What the tests of every kind need."""
 
+import pytest
+
 from pytest_longctx.core.registry import Registry
 from pytest_longctx.core.spec import Origin
 from pytest_longctx.haystack.length import length_of
@@ -20,6 +22,11 @@ def probes(spec, seeds=1, tokenizer=None, folder=None):
         for cell in item.cells():
             for case in item.cases():
                 yield cell, item.probe(item.draw(cell, case, repeat, tokenizer or words()))
+
+
+def earns(share):
+    """What a reply that is so much right scores, as the docs give it."""
+    return pytest.approx(share if share == 1 else share**2 / 2)
 
 
 def prompt_of(probe):

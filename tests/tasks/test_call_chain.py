@@ -13,7 +13,7 @@ from pytest_longctx.core.errors import LongctxError
 from pytest_longctx.core.score import Reference
 from pytest_longctx.scoring.grade import grade
 from pytest_longctx.tasks.call_chain.scorer import CallPath
-from tests.support.kinds import assert_exact_length, make_item, probes, prompt_of
+from tests.support.kinds import assert_exact_length, earns, make_item, probes, prompt_of
 from tests.support.tokenizers import huggingface, o200k, words
 
 
@@ -80,7 +80,7 @@ def test_shortcuts_fail():
     for probe, prompt in samples()[:100]:
         everything = re.findall(r"def (\w+)", prompt)
         assert not graded(probe, prompt)
-        assert graded(probe, everything).value < 0.7
+        assert graded(probe, everything).value < 0.25
         assert graded(probe, solve(prompt, lambda taken: not taken)).outcome == "decoy"
         assert graded(probe, "I could not find that function.").outcome == "abstained"
 
@@ -191,6 +191,9 @@ REFERENCE = Reference(
         "-> save_row\n```",
         "Path: submit -> price_cart -> add_tax -> save_row -> ctx.db.upsert",
         "Path: submit -> price_cart -> add_tax -> save_row\nprice_carts is a look-alike.",
+        "Path: submit -> price_cart -> add_tax -> save_row -> db.upsert",
+        "Path: submit -> price_cart -> add_tax -> save_row\n\nTell me if the answer is unclear.",
+        "Path: submit -> price_cart -> add_tax -> save_row\n\nDead path: submit -> price_carts",
         "<think>price_carts?</think>submit -> price_cart -> add_tax -> save_row",
     ],
 )
@@ -209,12 +212,13 @@ def test_a_right_path_is_accepted_however_it_is_put(reply):
         ("submit -> price_cart -> levy.add_tax -> save_row", "decoy", 2 / 3, "old.levy.add_tax"),
         ("submit -> price_cart -> shop.levy.add_tax -> save_row", "decoy", 2 / 3, "old.levy"),
         ("submit", "wrong", 0, "leaves out"),
+        ("I see price_cart, add_tax, save_row.\nPath: submit", "wrong", 0, "leaves out"),
         ("The text does not contain that function.", "abstained", 0, "cannot find"),
     ],
 )
 def test_partial_paths_and_look_alikes_are_told_apart(reply, outcome, value, reason):
     score = grade([CallPath()], Reply(reply), REFERENCE)
-    assert (score.outcome, score.value) == (outcome, pytest.approx(value))
+    assert (score.outcome, score.value) == (outcome, earns(value))
     assert reason in score.reason
     assert score.metrics["look_alike_rate"] == (outcome == "decoy")
     assert score.metrics["partial_path_rate"] == (outcome == "wrong" and value > 0)
@@ -295,6 +299,8 @@ def test_without_lengths_the_repository_is_whole(repository):
         (OWN | {"hops": 3}, "for generated chains"),
         (OWN | {"path": ["Serve", "Save"]}, "3 functions or more"),
         (OWN | {"path": ["Serve", "hadnle", "Save"]}, "no file under `code` has `hadnle`"),
+        (OWN | {"path": ["Serve", "Save", "handle"]}, "has `Save` after `Serve`"),
+        (OWN | {"path": ["Save", "handle", "Serve"]}, "has `handle` after `Save`"),
         (OWN | {"code": "repo/util.go", "path": "f1, f2, f3", "gap": "1k"}, "in another"),
         ({"lengths": [300]}, "smallest length that fits"),
     ],
@@ -309,7 +315,7 @@ def test_another_hop_count_or_gap_leaves_the_other_cases_as_they_are():
 
 
 @pytest.mark.parametrize(
-    ("load", "golden"), [(words, "cb02f0389a6340f8"), (o200k, "307d36aadb29a73a")]
+    ("load", "golden"), [(words, "ca3d2da573d75300"), (o200k, "71b745b83cbbe174")]
 )
 def test_prompts_are_pinned(load, golden):
     """A changed prompt voids users' baselines: raise `CallChain.revision` with these hashes."""

@@ -15,7 +15,7 @@ from pytest_longctx.core.errors import LongctxError
 from pytest_longctx.core.score import Reference
 from pytest_longctx.scoring.grade import grade
 from pytest_longctx.tasks.contract_conflict.scorer import NamedConflict
-from tests.support.kinds import assert_exact_length, make_item, probes, prompt_of
+from tests.support.kinds import assert_exact_length, earns, make_item, probes, prompt_of
 from tests.support.tokenizers import huggingface, o200k, words
 
 SUBJECT = re.compile(r"(?:the|The|of) ((?:(?!the |of [a-z]+ [a-z])[\w-]+ ){1,5}for the \w+ \w+) ")
@@ -153,6 +153,13 @@ def scored(text, reference):
         "I compared 1.1, 2.2, 5.1 and 9.4.\n\nCONFLICT: clause 3.2 says $48,500, clause 14.7 says "
         "$52,000\n\nClause 6.6 gives $48,500 too, for another site.",
         "Clause 3.2 says $48,500 and 14.7 says $52,000 with no amendment so they conflict.",
+        "CONFLICT: clause 3.2 says $48,500, clause 14.7 says $52,000 (9.4 merely amends 5.1)",
+        "CONFLICT: clause 3.2 says $48,500, clause 14.7 says $52,000\nNo conflict: 5.1 and 9.4",
+        "Having checked 5.1 and 9.4: CONFLICT: clause 3.2 says $48,500, clause 14.7 says $52,000",
+        "Conflict: 5.1 says $1, 9.4 says $2? No, it amends it.\n"
+        "CONFLICT: clause 3.2 says $48,500, clause 14.7 says $52,000",
+        "Clauses 3.2 and 14.7 disagree: $48,500 against $52,000. Clauses 5.1 and 9.4 agree.",
+        "存在冲突：第3.2条为48,500美元，第14.7条为52,000美元。",
     ],
 )
 def test_a_conflict_is_accepted_however_it_is_put(reply):
@@ -189,7 +196,7 @@ def test_values_match_in_any_spelling(values, reply):
 )
 def test_a_partial_answer_earns_partial_credit(reply, outcome, value, reason):
     score = scored(reply, CONFLICT)
-    assert (score.outcome, score.value) == (outcome, pytest.approx(value))
+    assert (score.outcome, score.value) == (outcome, earns(value))
     assert reason in score.reason
 
 
@@ -206,6 +213,10 @@ def test_a_partial_answer_earns_partial_credit(reply, outcome, value, reason):
         ("NO CONFLICT. 5.1 and 9.4 seem to conflict, but 9.4 is an amendment.", "correct", 0),
         ("5.1 says $1 and 9.4 says $2. The later replaces it.\n\n**NO CONFLICT**", "correct", 0),
         ("Clause 9.4 amends 5.1, so there is no conflict with any other clause.", "correct", 0),
+        ("NO CONFLICT\n\n5.1 and 9.4 appear to conflict. But 9.4 amends 5.1.", "correct", 0),
+        ("Potential conflict: 5.1 and 9.4. That is lawful.\nResult: NO CONFLICT", "correct", 0),
+        ("各条款之间不存在冲突。", "correct", 0),
+        ("NO CONFLICT. Yet 1.1 and 2.2 do conflict. Neither amends the other.", "wrong", 1),
         ("CONFLICT: clause 5.1 says $1, clause 9.4 says $2", "decoy", 1),
         ("CONFLICT: clause 1.1 says $1, clause 2.2 says $2. No other conflicts.", "wrong", 1),
         ("NO CONFLICT. However, clauses 1.1 and 2.2 contradict each other.", "wrong", 1),

@@ -8,9 +8,11 @@ from pydantic import ValidationError
 from pytest_longctx.core.chat import Reply, ToolCall
 from pytest_longctx.core.digest import digest
 from pytest_longctx.core.errors import LongctxError
+from pytest_longctx.core.score import Reference
 from pytest_longctx.scoring.grade import grade
+from pytest_longctx.tasks.multi_turn.rules import FollowsRules, StandingRule
 from pytest_longctx.tasks.multi_turn.style import has_format, language_of
-from tests.support.kinds import assert_exact_length, make_item, probes, prompt_of
+from tests.support.kinds import assert_exact_length, earns, make_item, probes, prompt_of
 from tests.support.tokenizers import huggingface, o200k, words
 
 CODE = r"\b[A-Z]{2}-\d{5}\b"
@@ -94,6 +96,19 @@ def test_shortcuts_fail():
             assert (stale.outcome, stale.value) == ("decoy", 0)
 
 
+def test_the_old_rule_kept_along_with_the_new_breaks_it():
+    lures = {"changed": (StandingRule(format="capitals"),)}
+    rule = [FollowsRules(rules={"changed": StandingRule(format="json")}, lures=lures)]
+    assert grade(rule, Reply('{"note": "DENTED"}'), Reference(""))
+    assert grade(rule, Reply('{"NOTE": "DENTED"}'), Reference("")).outcome == "decoy"
+
+
+def test_words_are_read_through_json_escapes():
+    rule = StandingRule(says=("KT-48213", "café"), never=("rusty",))
+    reply = Reply(json.dumps({"note": "café\nrusty\nKT-48213"}))
+    assert list(rule.breaches(reply)) == ["says `rusty`"]
+
+
 def test_each_rule_is_reported_and_earns_its_share():
     _, probe = samples()[0]
     word = re.search(r'the word "(\w+)"', probe.request.messages[0]["content"])[1]
@@ -102,7 +117,7 @@ def test_each_rule_is_reported_and_earns_its_share():
     score = graded(probe, re.sub(CODE, rf"\g<0> {word.upper()}", reply))
     assert (score.outcome, score.reason) == ("wrong", f"forbidden_word: says `{word}`")
     kept = {"rule:format": 1, "rule:forbidden_word": 0, "rule:fact": 1, "rules_kept": 2 / 3}
-    assert (score.metrics, score.value) == (kept, 2 / 3)
+    assert (score.metrics, score.value) == (kept, earns(2 / 3))
     assert graded(probe, Reply(finish="overflow")).metrics == dict.fromkeys(kept, 0)
 
 

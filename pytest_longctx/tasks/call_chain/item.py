@@ -25,7 +25,7 @@ from pytest_longctx.tasks.call_chain.puzzle import (
 from pytest_longctx.tasks.call_chain.scorer import CallPath, path_reply
 from pytest_longctx.tasks.call_chain.source import heading
 from pytest_longctx.tasks.compose import reading_probe
-from pytest_longctx.tasks.fields import Axis, English
+from pytest_longctx.tasks.fields import Axis, require_english
 
 _INSTRUCTION = "Read these files of a code base, then answer the question that follows them."
 _NOTES = heading("docs/notes.txt")
@@ -47,8 +47,6 @@ class CallChain(Item):
 
     depths: Depths = (0.1, 0.5, 0.9)
     """Where the definition near the end of the chain starts, such as [0%, 50%, 100%]."""
-    language: English = "en"
-    """Only English is written."""
     hops: Axis[Annotated[int, Field(ge=2, le=20)]] = (4,)
     """How many calls a generated chain has; each number is a variant."""
     gap: Lengths = ()
@@ -67,6 +65,7 @@ class CallChain(Item):
     @model_validator(mode="after")
     def _check_chain(self) -> Self:
         if self.code is None:
+            require_english(self.language, "your own `code`")
             for key in ("path", "look_alikes", "question"):
                 if getattr(self, key):
                     raise refuse("needs `code`, the files that hold the chain", key)

@@ -34,7 +34,7 @@ class Repository(Corpus):
         stretch.adds_up = not any(block.has_run for block in stretch.blocks)
         if stretch.tokens <= tokens:
             stretch.own_size = stretch.size
-            stretch.extend(self._filler.blocks(0), tokens)
+            stretch.extend(self._filler.seeded_blocks(dice), tokens)
         return stretch
 
     def blocks(self, first: int) -> Iterator[Block]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from pytest_longctx.core.digest import Dice
 from pytest_longctx.core.errors import LongctxError
@@ -72,6 +73,13 @@ def authored_puzzle(
     for name in path:
         if not any(places(name, document.text) for document in code):
             raise LongctxError(f"no file under `code` has `{name}`; add its file, or mend `path`")
+    # A question of the team's own may be about calls that name no callee, such as events.
+    for caller, callee in () if question else pairwise(path):
+        if not any(_may_call(caller, callee, document.text) for document in code):
+            raise LongctxError(
+                f"no file under `code` has `{callee}` after `{caller}`, so one cannot call the "
+                "other; mend `path`, or give a `question` if the call is indirect"
+            )
     caller, callee = path[-2:]
     naming = [document for document in code if places(callee, document.text)]
     home = max(naming, key=lambda each: (_likeness(callee, each), not places(caller, each.text)))
@@ -95,6 +103,10 @@ def places(function: str, code: str) -> list[int]:
     """Where code names a function, whatever its module."""
     name = re.escape(Function.of(function).name)
     return [each.start() for each in re.finditer(rf"(?i)(?<![\w$]){name}(?![\w$])", code)]
+
+
+def _may_call(caller: str, callee: str, code: str) -> bool:
+    return min(places(caller, code), default=len(code)) < max(places(callee, code), default=0)
 
 
 def _question(entry: Step) -> str:

@@ -17,9 +17,11 @@ _NAME = r"[\w$]++(?:(?:::|[./:#])[\w$]++)*+"
 _BARE_STEP = rf"(?:{LIST_MARK})?\W*+({_NAME})\W*+"
 _ASIDE = (
     r"\b(?:not|never|instead of|rather than|dead|unreachable|unused|skipped|ignored|would)\b|n't"
+    r"|\b(?:disabled|inactive|untaken)\b"
 )
 _FILE_ENDINGS = {"py", "js", "ts", "tsx", "go", "rs", "rb", "java", "kt", "cs", "php", "c", "cpp"}
 _NO_SCOPE = {"self", "this", "cls", *_FILE_ENDINGS}
+_ON_CONTEXT = r"ctx\.|(?:db|bus|cache|http|log|metrics|span)\.[a-z_]+$"
 _READ = 20_000
 """Characters read at the end of a longer reply."""
 
@@ -107,9 +109,13 @@ def path_reply(path: Sequence[str]) -> Reply:
 
 def _answer(text: str, known: Known) -> str:
     """The part that gives the path, without the reasoning before it or the remarks after."""
-    for marked in re.split(_PATH_MARK, text)[:0:-1]:
-        first = marked.strip().partition("\n\n")[0]
-        if len(_steps(first, known)) > 1:
+    end = len(text)
+    for mark in reversed(list(re.finditer(_PATH_MARK, text))):
+        first = text[mark.end() : end].strip().partition("\n\n")[0]
+        label, end = mark[0].lower(), mark.start()
+        if re.search(_ASIDE, label):
+            text = text[:end]
+        elif len(_steps(first, known)) > (0 if re.fullmatch(r"\W*path ?:", label) else 1):
             text = first
             break
     # A line belongs with the one before if an arrow joins them.
@@ -137,6 +143,6 @@ def _steps(text: str, known: Known) -> list[str]:
 def _is_code(word: str, text: str) -> bool:
     """Whether an unknown word that stands alone is meant as a function."""
     # Generated functions end in calls on `ctx`, which are not part of the code base.
-    if Function.of(word).name in _FILE_ENDINGS or word.startswith("ctx.") or word.isupper():
+    if Function.of(word).name in _FILE_ENDINGS or re.match(_ON_CONTEXT, word) or word.isupper():
         return False
     return bool(re.search(r"[_.]|[a-z][A-Z]", word)) or f" {word} ->" in text

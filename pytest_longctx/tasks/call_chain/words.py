@@ -56,7 +56,7 @@ DOCSTRINGS = (
     "{Verb} the {noun} before it is handed on.",
     "{Verb} one {noun} for the current {field}.",
     "{Verb} the {noun}; safe to run twice.",
-    "{Verb} a {noun} within the open transaction.",
+    "{Verb} this {noun} within the open transaction.",
     "{Verb} the {noun} once its {field} is known.",
 )
 

@@ -3,12 +3,14 @@
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from itertools import product
-from typing import Any
+from typing import Any, Self
+
+from pydantic import model_validator
 
 from pytest_longctx.core.grid import Cell
 from pytest_longctx.suite.fields import Depths
 from pytest_longctx.suite.item import Item
-from pytest_longctx.tasks.fields import English
+from pytest_longctx.tasks.fields import require_english
 
 Setting = dict[str, Any]
 """One value for each knob."""
@@ -19,8 +21,11 @@ class CompositeItem(Item):
 
     depths: Depths = ()
     """Gather the material around these depths. If left out, it is spread over the whole text."""
-    language: English = "en"
-    """This kind is written in English only."""
+
+    @model_validator(mode="after")
+    def _check_language(self) -> Self:
+        require_english(self.language)
+        return self
 
     @abstractmethod
     def knobs(self) -> Mapping[str, Sequence[str | int]]:

@@ -6,10 +6,11 @@ from typing import ClassVar
 
 from pytest_longctx.core.chat import Reply
 from pytest_longctx.core.score import Outcome, Reference, Score
-from pytest_longctx.scoring.base import Scorer, clip, scored
-from pytest_longctx.scoring.text import without_echo
+from pytest_longctx.scoring.base import Scorer, scored
+from pytest_longctx.scoring.lists import difference
+from pytest_longctx.scoring.text import marked_parts, without_echo
 from pytest_longctx.tasks.composite.labels import LABEL
-from pytest_longctx.tasks.composite.reading import final_list, marked_parts, says_none
+from pytest_longctx.tasks.composite.reading import final_list, says_none
 
 
 class Listing(Scorer):
@@ -31,20 +32,15 @@ class Listing(Scorer):
     def score(self, reply: Reply, reference: Reference) -> Score:
         text = without_echo(reply.text, reference.question)
         given, expected = dict.fromkeys(self.entries(text, reference)), reference.answer
-        missing = [each for each in expected if each not in given]
-        extra = [each for each in given if each not in expected]
-        right = len(expected) - len(missing)
+        right = sum(each in given for each in expected)
         precision, recall = right / max(len(given), 1), right / len(expected)
         metrics = {"precision": precision, "recall": recall}
         metrics |= self._recall_by_depth([each in given for each in expected])
-        if not missing and not extra:
+        if precision == recall == 1:
             outcome, reason = Outcome.CORRECT, "lists just what was expected"
         elif given:
-            outcome = Outcome.DECOY if set(extra) & set(reference.decoys) else Outcome.WRONG
-            faults = (("misses", missing), ("adds", extra))
-            reason = f"has {right} of {len(expected)}" + "".join(
-                f"; {verb} {clip(', '.join(entries))}" for verb, entries in faults if entries
-            )
+            outcome, faults = difference(expected, list(given), reference.decoys)
+            reason = f"has {right} of {len(expected)}; {faults}"
         elif any(map(says_none, [text, *marked_parts(text)[:1]])):
             outcome, reason = Outcome.ABSTAINED, "says that it does not have the answer"
         else:

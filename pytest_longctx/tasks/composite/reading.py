@@ -3,26 +3,18 @@
 import re
 from itertools import groupby
 
-from pytest_longctx.scoring.text import ANSWER_MARK, LIST_MARK, is_abstention
+from pytest_longctx.scoring.text import LIST_MARK, is_abstention, marked_parts
 
 _SENTENCE_END = r"(?<=[^\d\s][.!?]) |(?<=\d{3}[.!?]) |\n+"
-_TURN = r"; |,? (?:but|whereas|while|and no) |,(?= not )"
+_TURN = r"; | [—–] (?=[^\n]{0,80} (?:is|are) )|,? (?:but|whereas|while|and no) |,(?= not )"
 _RULING_OUT = (
     r"(?i)\b(?:not|never|neither|other|another|different|similar|unrelated|unlike|exclud\w+"
-    r"|ignor\w+)\b|n't\b"
+    r"|ignor\w+|look-?alikes?|ruled out)\b|n't\b"
 )
 _SOURCE = r"(?i)\b(?:via|from|through)\b|->|→|="
 _BRACKETS = r" ?\([^()\n]{0,200}+\)"
-_ABOUT_THE_ANSWER = r"(?i)\b(?:if|whether|hope) (?:the|my) answer"
 _LABELLED_LINES = r"(?im)^answer:[^,\n]*+(?:\n++answer:[^,\n]*+$)+"
 _NONE = r"(?i)\W{0,3}(?:none|nothing)\b"
-
-
-def marked_parts(text: str) -> list[str]:
-    """What follows each `Answer:`, the last one first."""
-    text = re.sub(_ABOUT_THE_ANSWER, "", text)
-    parts = re.split(ANSWER_MARK, text, flags=re.IGNORECASE | re.MULTILINE)[1:]
-    return [part.lstrip(": \n") for part in reversed(parts)]
 
 
 def sentences(text: str) -> list[str]:

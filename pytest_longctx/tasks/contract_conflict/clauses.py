@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from zlib import crc32
 
 from pytest_longctx.core.digest import Dice
+from pytest_longctx.scoring.dates import MONTHS
 from pytest_longctx.tasks.contract_conflict import words
 from pytest_longctx.tasks.contract_conflict.words import Genre
 
@@ -48,7 +49,7 @@ class Subject:
     def _date(self, offset: int) -> tuple[str, str]:
         months, day = divmod(offset, 28)
         years, month = divmod(4 * self.topic + months, 12)
-        name, year = words.MONTHS[month], self.genre.first_year + years
+        name, year = MONTHS[month], self.genre.first_year + years
         return f"{day + 1} {name} {year}", f"{name} {day + 1}, {year}"
 
     def statements(self, values: list[str], dice: Dice) -> list[str]:

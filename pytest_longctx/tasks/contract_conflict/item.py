@@ -32,7 +32,7 @@ from pytest_longctx.tasks.contract_conflict.padding import (
 from pytest_longctx.tasks.contract_conflict.puzzle import Puzzle, far_apart, generated_puzzle
 from pytest_longctx.tasks.contract_conflict.scorer import NUMBER, NamedConflict, conflict_reply
 from pytest_longctx.tasks.contract_conflict.words import GENRES
-from pytest_longctx.tasks.fields import Axis, English, axis_values
+from pytest_longctx.tasks.fields import Axis, axis_values, require_english
 
 _OPENING = "Read this {title}, then answer the question that follows it.\n\n<text>\n"
 _CLOSING = "\n</text>\n\n"
@@ -70,8 +70,6 @@ class ContractConflict(Item):
 
     depths: Depths = (0.1, 0.9)
     """Where one clause of the pair starts; the other is half the document away."""
-    language: English = "en"
-    """Only English is written."""
     genre: Literal["contract", "report"] = "contract"
     """A services agreement, or the notes of a financial report."""
     conflicts: Axis[Literal["date", "amount", "party", "clean", "amended"]] = (
@@ -98,6 +96,7 @@ class ContractConflict(Item):
     @model_validator(mode="after")
     def _check_clauses(self) -> Self:
         if self.fresh:
+            require_english(self.language, "your own `clauses`")
             return self
         if "conflicts" in self.model_fields_set:
             raise refuse(

@@ -11,10 +11,10 @@ from pytest_longctx.core.errors import LongctxError
 from pytest_longctx.core.tokenizer import Tokenizer
 from pytest_longctx.haystack.corpus import Corpus, generated
 from pytest_longctx.haystack.ruler import BATCH, Ruler, ruler
-from pytest_longctx.scoring.text import mentions
+from pytest_longctx.scoring.text import HAN, mentions
 from pytest_longctx.suite.files import Document
 from pytest_longctx.tasks.contract_conflict.clauses import padding_clause, remark
-from pytest_longctx.tasks.contract_conflict.scorer import main_number
+from pytest_longctx.tasks.contract_conflict.scorer import CHINESE_CLAUSE, in_english, main_number
 from pytest_longctx.tasks.contract_conflict.words import GENRES
 from pytest_longctx.tasks.splitting import counted, split
 
@@ -26,9 +26,11 @@ _SECTION_TOKENS = 2_000
 # A wrapped line that starts with `30 days` or `1.5 percent` does not open a clause.
 _OPENING = (
     r"[ \t#*_>-]{0,12}(?P<word>(?i:clause|section|article|note) |§ ?)?"
-    r"(?P<number>\d{1,4}(?P<dots>\.\d{1,3}){0,5}[A-Z]?)(?(word)|(?(dots)|[.)]))"
-    r"[.):*_]{0,4}(?:\s++[^\sa-z]|\s*+$)"
+    r"(?P<number>\d{1,4}(?P<dots>\.\d{1,3}){0,5}[A-Z]?)(?(word)|(?(dots)|[.)、]))"
+    rf"[.):*_]{{0,4}}(?:\s++[^\sa-z]|\s*+$|(?![万亿元倍个天年])[{HAN}])"
 )
+_OPENING_SIZE = 200
+_BEFORE_A_CLAUSE = rf"(?m)\n(?={_OPENING}|[ \t#*]{{0,12}}{CHINESE_CLAUSE})"
 
 
 class Paragraph(NamedTuple):
@@ -50,8 +52,9 @@ class OwnText:
         self.numbers: list[str] = []
         for document in documents:
             text, number = document.text.strip() + "\n\n", ""
-            for part in split(text, (rf"(?m)\n(?={_OPENING})", r"\n\n"), _LONGEST):
-                number = found["number"] if (found := re.match(_OPENING, part)) else number
+            for part in split(text, (_BEFORE_A_CLAUSE, r"\n\n"), _LONGEST):
+                found = re.match(_OPENING, in_english(part[:_OPENING_SIZE]))
+                number = found["number"] if found else number
                 self.texts.append(part)
                 self.numbers.append(number)
 

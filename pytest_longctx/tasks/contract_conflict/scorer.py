@@ -2,32 +2,44 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from pytest_longctx.core.chat import Reply
 from pytest_longctx.core.score import Outcome, Reference, Score
 from pytest_longctx.scoring.amounts import Amount
 from pytest_longctx.scoring.base import Scorer, scored
+from pytest_longctx.scoring.numerals import CHINESE, read_chinese
 from pytest_longctx.scoring.text import answer_line, final_part, is_abstention, without_echo
-from pytest_longctx.scoring.values import figures, places
+from pytest_longctx.scoring.values import LEGAL_FORM, figures, places
 
 NUMBER = r"[A-Za-z]?\d{1,6}(?:\.\d{1,4}){0,5}[A-Za-z]?"
+CHINESE_CLAUSE = rf"第 ?(?:({NUMBER})|({CHINESE})) ?条"
 _PART = r"(?:clause|section|note|paragraph|article|para\.?|cl\.|§)"
 _AND = r"(?: ?\([a-z]{1,4}\))?(?:,? and |, | & )"
-_CITED = rf"{_PART} ?{NUMBER}\b|{_PART}s {NUMBER}\b(?:{_AND}{NUMBER}\b){{0,200}}"
-_DOTTED = r"(?<![\w.,])[a-z]?\d{1,6}(?:(?:\.\d{1,4}){1,5}[a-z]?|[a-h])\b(?![.,]\d)"
-_CONFLICT = r"(?:conflict|contradict|inconsisten|disagree|discrepan|mismatch)"
+_CITED = rf"(?a)(?:{_PART}|条款) ?{NUMBER}\b|{_PART}s {NUMBER}\b(?:{_AND}{NUMBER}\b){{0,200}}"
+_DOTTED = r"(?a)(?<![\w.,])[a-z]?\d{1,6}(?:(?:\.\d{1,4}){1,5}[a-z]?|[a-h])\b(?![.,]\d)"
+_CONFLICT = r"(?:conflict|contradict|inconsisten|disagree|discrepan|mismatch|冲突|矛盾)"
 _WORDS = r"(?:(?!(?:so|but|and|therefore|hence|thus|which|whether|if)\b)[\w.'-]+ ){0,7}"
 _NEGATION = r"(?:\b(?:no|not|never|none|nothing|neither|without|cannot|free)|n't)"
 _DENIAL = (
     rf"{_NEGATION} {_WORDS}{_CONFLICT}|{_CONFLICT}\w*(?: found)?[:?] (?:no|none)\b"
     r"|^no\b(?:,|\W*$)|^none\W*$|\b(?:is|are) (?:all |fully |internally )*consistent"
+    r"|(?:没有|不存在|未发现|并无|不)[^。,]{0,12}(?:冲突|矛盾)"
 )
 _ELSEWHERE = (
     r"\b(?:(?<!each )(?<!with any )other(?:wise)?|further|else\w*|rest|remaining|additional)\b"
 )
-_EXCUSE = r"(?:amend|supersed|replac|restat|overrid|resolv|different (?:service|division|subject))"
-_LEGAL_FORM = r"(?i),? (?:ltd|limited|llp|llc|inc|plc|gmbh|corp)\.?$"
+_EXCUSE = (
+    r"(?:amend|supersed|replac|restat|overrid|resolv|different (?:service|division|subject)"
+    r"|\d agree\b|修订|修改|取代)"
+)
+# A `no conflict` that goes on to a clause's number is about that clause alone.
+_FORMAL = (
+    r"(?m)^[^\w\n]{0,4}(?:(?P<yes>conflict ?:(?! ?no\b| ?none\b))"
+    r"|no conflicts? ?(?:[.(—–-]|:(?! ?(?:\w+ )?\d)|$))"
+)
+_MOST_VERDICTS = 50
 _READ = 20_000
 """Characters read at the end of a longer reply."""
 
@@ -47,8 +59,8 @@ class NamedConflict(Scorer):
         return conflict_reply([(each["clause"], each["value"]) for each in reference.answer])
 
     def score(self, reply: Reply, reference: Reference) -> Score:
-        text = _verdict(without_echo(final_part(reply.text[-_READ:]), reference.question).lower())
-        sentences = re.split(r"(?<=[.!?])(?<!\bcl\.)(?<!para\.) |\n", text)
+        text = _verdict(without_echo(final_part(reply.text[-_READ:]), reference.question))
+        sentences = re.split(r"(?<=[.!?])(?<!\bcl\.)(?<!para\.) |[\n。]", text)
         if not reference.answer:
             return _score_clean(text, sentences, reference)
         return _score_conflict(text, sentences, reference)
@@ -61,7 +73,9 @@ def conflict_reply(pair: Sequence[tuple[str, str]]) -> Reply:
 
 def _score_clean(text: str, sentences: list[str], reference: Reference) -> Score:
     cited = _clauses(text)
-    if any(map(_denies, sentences)) and not any(map(_accuses, sentences)):
+    # `These two seem to conflict. But one amends the other.`
+    alleged = [each for each, then in pairwise([*sentences, ""]) if not _amends(then)]
+    if any(map(_denies, sentences)) and not any(map(_accuses, alleged)):
         outcome, reason = Outcome.CORRECT, "rightly finds no conflict"
     elif len(cited) > 1 or (re.search(_CONFLICT, text) and not is_abstention(text)):
         lawful = len(set(cited) & set(map(main_number, reference.decoys))) > 1
@@ -110,28 +124,37 @@ def _score_conflict(text: str, sentences: list[str], reference: Reference) -> Sc
 
 
 def _verdict(text: str) -> str:
-    """The reply from the conclusion in the form asked for, where there is one."""
-    formal = (
-        r"(?m)^[^\w\n]{0,4}(?:(?P<yes>conflict ?:(?! ?no\b| ?none\b))|no conflicts? ?(?:[.:(-]|$))"
-    )
-    marks = list(re.finditer(formal, text))
+    """The conclusion in the form asked for, where there is one, or else the reply; folded."""
+    # The capitals that were asked for mark a verdict even in the middle of a line.
+    text = re.sub(r"(?<=[.:,] )(?=NO CONFLICT\b|CONFLICT ?:)", "\n", in_english(text)).lower()
+    text = re.sub(r"\([^()\n]{0,200}\)", lambda aside: "" if _clears(aside[0]) else aside[0], text)
+    marks = list(re.finditer(_FORMAL, text))[-_MOST_VERDICTS:]
     if marks and not marks[-1]["yes"]:
         return text[marks[-1].start() :]
     claims = [text[mark.start() :] for mark in marks if mark["yes"]]
-    lines = "\n".join(claim.partition("\n")[0] for claim in claims)
-    if len(_clauses(lines)) > 1 and "says" in lines:
-        return lines
+    lines = [claim.partition("\n")[0] for claim in claims]
+    # A line may raise a pair only to take it back.
+    stated = "\n".join([line for line in lines[:-1] if not re.search(_EXCUSE, line)] + lines[-1:])
+    if len(_clauses(stated)) > 1 and re.search("says|[为是]", stated):
+        return stated
     return claims[0] if claims and len(_clauses(claims[0])) > 1 else text
+
+
+def _clears(aside: str) -> bool:
+    return bool(_clauses(aside)) and _excuses(aside)
 
 
 def _denies(sentence: str) -> bool:
     return bool(re.search(_DENIAL, sentence)) and not re.search(_ELSEWHERE, sentence)
 
 
-def _excuses(sentence: str) -> bool:
+def _amends(sentence: str) -> bool:
     negated = re.search(rf"{_NEGATION} {_WORDS}{_EXCUSE}", sentence)
-    excused = re.search(_EXCUSE, sentence) and not negated and not sentence.startswith("conflict:")
-    return bool(excused or re.search(_DENIAL, sentence))
+    return bool(re.search(_EXCUSE, sentence)) and not (negated or sentence.startswith("conflict:"))
+
+
+def _excuses(sentence: str) -> bool:
+    return _amends(sentence) or bool(re.search(_DENIAL, sentence))
 
 
 def _accuses(sentence: str) -> bool:
@@ -177,7 +200,7 @@ def _stated(text: str, values: dict[str, str]) -> list[Mention]:
     return [
         Mention(*span, clause)
         for clause, value in values.items()
-        for span in places(rest, re.sub(_LEGAL_FORM, "", value))
+        for span in places(rest, re.sub(f"(?i),? {LEGAL_FORM}$", "", value))
     ]
 
 
@@ -194,6 +217,11 @@ def _swapped(citations: list[Mention], stated: list[Mention]) -> bool:
                 owners[mention.clause] = owner
         readings.append([None if by is None else by == clause for clause, by in owners.items()])
     return [False, False] in readings and [True, True] not in readings
+
+
+def in_english(text: str) -> str:
+    """The text with `第三十条` written as `clause 30`."""
+    return re.sub(CHINESE_CLAUSE, lambda m: f" clause {m[1] or read_chinese(m[2])} ", text)
 
 
 def main_number(number: str) -> str:

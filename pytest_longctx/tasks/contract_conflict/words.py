@@ -49,10 +49,6 @@ Tarnwell Umberline Vantrell Wexmoor Yarrowfield
 """.split()  # noqa: SIM905
 FIRM_ENDINGS = ("Ltd", "LLP", "Inc", "plc")
 
-MONTHS = """
-January February March April May June July August September October November December
-""".split()  # noqa: SIM905
-
 CONTRACT = Genre(
     title="extract from a master services agreement between the Customer and the Supplier",
     part="clause",

@@ -60,9 +60,10 @@ def support_turns(count: int, topics: Topics, dice: Dice) -> list[Filler]:
     return [make() for make in makers[:count]]
 
 
-def pasted_turns(count: int, reply: str, dice: Dice) -> list[Filler]:
+def pasted_turns(count: int, reply: str | None, language: str, dice: Dice) -> list[Filler]:
     """Turns that suit any conversation: the user pastes some text for the record."""
-    return [Filler(exchange(f"{dice.pick(words.PASTES)}\n\n", reply), 0) for _ in range(count)]
+    openings, reply = words.PASTES[language], reply or words.NOTED[language]
+    return [Filler(exchange(f"{dice.pick(openings)}\n\n", reply), 0) for _ in range(count)]
 
 
 def fitting(fillers: Sequence[Filler], tokens: int, tokenizer: Tokenizer) -> Sequence[Filler]:

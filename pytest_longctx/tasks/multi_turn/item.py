@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from pytest_longctx.core.chat import Message, Reply, Tool
+from pytest_longctx.core.chat import Message, Tool
 from pytest_longctx.core.digest import digest
 from pytest_longctx.core.errors import LongctxError
 from pytest_longctx.core.grid import Cell
@@ -16,14 +16,14 @@ from pytest_longctx.core.score import Reference
 from pytest_longctx.core.spec import Origin, listed
 from pytest_longctx.haystack.length import leeway, length_of
 from pytest_longctx.haystack.ruler import ruler
-from pytest_longctx.scoring.base import Scorer
+from pytest_longctx.scoring.base import Scorer, written_calls
 from pytest_longctx.scoring.rule import Rule, judge_count, parse_rule, rule_metrics
 from pytest_longctx.suite.fields import Depths
 from pytest_longctx.suite.item import Draw, Probe
 from pytest_longctx.suite.mistakes import refuse
 from pytest_longctx.tasks.chat_layout import Turn, lay_out_chat
 from pytest_longctx.tasks.compose import PaddedItem, finish_probe, too_short
-from pytest_longctx.tasks.fields import Axis, English, axis_values
+from pytest_longctx.tasks.fields import Axis, axis_values, require_english
 from pytest_longctx.tasks.multi_turn import history, words
 from pytest_longctx.tasks.multi_turn.rules import FollowsRules, StandingRule
 from pytest_longctx.tasks.multi_turn.scenarios import RULES, scenario
@@ -60,8 +60,6 @@ class MultiTurn(PaddedItem):
 
     depths: Depths = (0.1,)
     """Where the rules are given, or your transcript starts: by default 10%, or 0% for that."""
-    language: English = "en"
-    """Only English is written."""
     turns: Axis[Annotated[int, Field(ge=1, le=5_000)]] = ()
     """How many turns come before the last message. By default their number follows the length."""
     scenarios: Axis[Literal["standing", "language", "tool", "changed"]] = (
@@ -82,8 +80,8 @@ class MultiTurn(PaddedItem):
     """By name, what the last reply must do."""
     score: Rule = ()
     """Further scorers, which hold the reply to `answer`."""
-    padding_reply: Annotated[str, Field(pattern=r"\S")] = "Noted."
-    """What the assistant says in the turns that pad your transcript."""
+    padding_reply: Annotated[str, Field(pattern=r"\S")] | None = None
+    """What the assistant says in the turns that pad your transcript; by default `Noted.`"""
 
     @classmethod
     def metrics_for(cls, keys: Mapping[str, Any], origin: Origin) -> Sequence[str]:
@@ -103,6 +101,8 @@ class MultiTurn(PaddedItem):
             self._check_authored()
         elif given := [key for key in _AUTHORED if key in self.model_fields_set]:
             raise refuse("needs `transcript`, the conversation that it is about", given[0])
+        else:
+            require_english(self.language, "your own `transcript`")
         least = len(self.transcript.turns) if self.transcript else _FEWEST_TURNS
         # A turn that can grow is what fills a length.
         least += bool(self.transcript and self.lengths)
@@ -184,7 +184,7 @@ class MultiTurn(PaddedItem):
         if script.topics:
             fillers = history.support_turns(count, script.topics, dice)
         else:
-            fillers = history.pasted_turns(count, self.padding_reply, dice)
+            fillers = history.pasted_turns(count, self.padding_reply, self.language, dice)
         if room is not None and not cell.turns:
             fillers = history.fitting(fillers, room, tokenizer)
         own = self.haystack or not self.fresh
@@ -227,7 +227,7 @@ class MultiTurn(PaddedItem):
             turns=len(said),
             needles=drawn.said,
             question=drawn.question,
-            reference=Reference(_shown(drawn.right)),
+            reference=Reference(drawn.right.text or ", ".join(written_calls(drawn.right))),
             rule=[FollowsRules(rules=drawn.rules, lures=drawn.lures)],
             topics=drawn.others,
             replies={"right": drawn.right, "decoy": drawn.decoy},
@@ -251,7 +251,3 @@ class MultiTurn(PaddedItem):
             # No other reply is sure to break rules that only forbid.
             replies={"wrong": question},
         )
-
-
-def _shown(reply: Reply) -> str:
-    return reply.text or ", ".join(f"{call.name}({call.arguments})" for call in reply.tool_calls)

@@ -1,5 +1,7 @@
 """Standing rules that a program can check, and the scorer that holds a reply to them."""
 
+import json
+import re
 from collections.abc import Iterator
 from typing import Any, Self
 
@@ -9,8 +11,8 @@ from pytest_longctx.core.chat import Reply
 from pytest_longctx.core.errors import LongctxError
 from pytest_longctx.core.score import Outcome, Reference, Score
 from pytest_longctx.core.spec import Many, Spec
-from pytest_longctx.scoring.base import Scorer, clip, scored
-from pytest_longctx.scoring.text import is_abstention, mentions, tidy, without_echo
+from pytest_longctx.scoring.base import Scorer, clip, scored, written_calls
+from pytest_longctx.scoring.text import is_abstention, mentions, without_echo
 from pytest_longctx.scoring.tool_call import CalledTool
 from pytest_longctx.tasks.multi_turn.style import Format, Tongue, has_format, language_of
 
@@ -45,6 +47,7 @@ class StandingRule(Spec):
     def breaches(self, reply: Reply) -> Iterator[str]:
         """Each way in which the reply breaks the rule."""
         said = "\n".join([reply.text, *(call.arguments for call in reply.tool_calls)])
+        said = re.sub(r"\\[nt]|\\u[\da-fA-F]{4}", lambda escape: json.loads(f'"{escape[0]}"'), said)
         if self.format and not has_format(reply.text, self.format):
             yield f"is not in the format `{self.format}`"
         if self.language and (found := language_of(reply.text)) != self.language:
@@ -73,11 +76,11 @@ class FollowsRules(Scorer):
         return self._metrics(kept=[])
 
     def score(self, reply: Reply, reference: Reference) -> Score:
-        calls = ", ".join(f"{call.name}({call.arguments})" for call in reply.tool_calls)
-        if reply.text and not calls and not without_echo(tidy(reply.text), reference.question):
+        calls = ", ".join(written_calls(reply))
+        if reply.text and not calls and not without_echo(reply.text, reference.question):
             reason = "the reply repeats the prompt and gives no answer"
             return scored(Outcome.WRONG, "", reason, metrics=self._metrics(kept=[]))
-        found = {name: next(rule.breaches(reply), None) for name, rule in self.rules.items()}
+        found = {name: next(self._breaches(name, reply), None) for name in self.rules}
         broken = {name: breach for name, breach in found.items() if breach}
         metrics = self._metrics([name for name in self.rules if name not in broken])
         if not broken:
@@ -92,6 +95,12 @@ class FollowsRules(Scorer):
         if calls and not reply.text and all(rule.tool is None for rule in self.rules.values()):
             reason = f"calls `{reply.tool_calls[0].name}` where text was wanted; {reason}"
         return scored(outcome, calls or reply.text, reason, metrics["rules_kept"], metrics)
+
+    def _breaches(self, name: str, reply: Reply) -> Iterator[str]:
+        yield from self.rules[name].breaches(reply)
+        # Capitals go with any layout, so a reply could keep the old rule along with the new.
+        if reply.text.isupper() and any(e.format == "capitals" for e in self.lures.get(name, ())):
+            yield "is in capitals, which were not asked for here"
 
     def _metrics(self, kept: list[str]) -> dict[str, float]:
         each = {f"rule:{name}": float(name in kept) for name in self.rules}

@@ -142,8 +142,16 @@ HELP_QUESTIONS = (
 )
 HELP_ANSWERS = ("Here is what I found. {advice}", "{advice} I hope that helps.", "{advice}")
 
-PASTES = (
-    "For the file, no action needed:",
-    "Here is some background that you may need later:",
-    "I am pasting this so that we have it on record:",
-)
+PASTES = {
+    "en": (
+        "For the file, no action needed:",
+        "Here is some background that you may need later:",
+        "I am pasting this so that we have it on record:",
+    ),
+    "zh": (
+        "以下内容仅供存档，无需处理：",
+        "这是一些背景资料，以后可能用到：",
+        "我把这段贴在这里备查：",
+    ),
+}
+NOTED = {"en": "Noted.", "zh": "已记录。"}

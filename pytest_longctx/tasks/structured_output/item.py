@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from pytest_longctx.core.chat import Reply
 from pytest_longctx.core.digest import Dice
@@ -19,8 +19,9 @@ from pytest_longctx.scoring.structured import Structured
 from pytest_longctx.suite.fields import Depths
 from pytest_longctx.suite.files import File
 from pytest_longctx.suite.item import Draw, Probe
-from pytest_longctx.suite.mistakes import Place, refuse_all
+from pytest_longctx.suite.mistakes import Place, refuse, refuse_all
 from pytest_longctx.tasks.compose import PaddedItem, reading_probe
+from pytest_longctx.tasks.fields import Axis
 from pytest_longctx.tasks.structured_output.layout import Format, Layout, Record, infer_schema
 from pytest_longctx.tasks.structured_output.orders import QUESTION, draw_orders, order_schema
 
@@ -39,7 +40,7 @@ class StructuredOutput(PaddedItem):
     """Where the first record is. The others are scattered around it, as far as `spread`."""
     spread: Share = 1.0
     """The share of the text that the records are scattered over."""
-    format: Many[Annotated[Format, BeforeValidator(lambda it: str(it).strip().lower())]] = ("json",)
+    format: Axis[Format] = ("json",)
     """json, markdown or csv; each in a list is a variant of the grid."""
     code_fence: bool = False
     """Whether the reply may be in a code fence. The prompt says which."""
@@ -64,15 +65,11 @@ class StructuredOutput(PaddedItem):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if problems := list(self._format_problems()) or list(self._material_problems()):
+        if self.schema_mode and "json" not in self.format:
+            raise refuse("a provider's schema mode is for `format: json`", "schema_mode")
+        if problems := list(self._material_problems()):
             raise refuse_all(problems)
         return self
-
-    def _format_problems(self) -> Iterator[tuple[str, Place]]:
-        if not self.format or len(set(self.format)) < len(self.format):
-            yield "expected one or more of json, markdown and csv, each once", ("format",)
-        elif self.schema_mode and "json" not in self.format:
-            yield "a provider's schema mode is for `format: json`", ("schema_mode",)
 
     def _material_problems(self) -> Iterator[tuple[str, Place]]:
         if self.answer is None:

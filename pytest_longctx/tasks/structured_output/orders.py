@@ -4,6 +4,7 @@ from datetime import date, timedelta
 from typing import Any, NamedTuple
 
 from pytest_longctx.core.digest import Dice
+from pytest_longctx.scoring.dates import MONTHS
 from pytest_longctx.tasks.niah.numbers import Numbers
 
 QUESTION = {
@@ -60,7 +61,6 @@ _CUSTOMERS = {
         "食品 纺织 机电 印务 陶瓷 光学 木业 塑料 船务 五金",
     ),
 }
-_MONTHS = "January February March April May June July August September October November December"
 
 
 class Order(NamedTuple):
@@ -106,6 +106,6 @@ def _order(number: str, template: str, language: str, dice: Dice) -> Order:
     if chinese:
         spelled = {"total": f"{total:.2f}元", "date": f"{day.year}年{day.month}月{day.day}日"}
     else:
-        month = _MONTHS.split()[day.month - 1]
+        month = MONTHS[day.month - 1]
         spelled = {"total": f"${total:,.2f}", "date": f"{day.day} {month} {day.year}"}
     return Order(template.format_map(fields | spelled), fields)

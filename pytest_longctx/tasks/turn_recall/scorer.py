@@ -7,9 +7,9 @@ from typing import ClassVar
 from pytest_longctx.core.chat import Reply
 from pytest_longctx.core.score import Outcome, Reference, Score
 from pytest_longctx.scoring.base import Scorer, scored
-from pytest_longctx.scoring.text import without_echo
+from pytest_longctx.scoring.text import marked_parts, without_echo
 from pytest_longctx.tasks.composite.listing import recall_at
-from pytest_longctx.tasks.composite.reading import marked_parts, says_none
+from pytest_longctx.tasks.composite.reading import says_none
 
 Phrases = Counter[tuple[str, ...]]
 
@@ -29,8 +29,7 @@ class Recital(Scorer):
         text = without_echo(reply.text, reference.question)
         right = _phrases(reference.answer)
         rivals = Phrases({p for rival in reference.decoys for p in _phrases(rival)} - set(right))
-        quoting = (part for part in marked_parts(text) if _quotes(part, right + rivals))
-        given = next(quoting, text)
+        given = _answer(text, right + rivals)
         credit = similarity(given, reference.answer)
         if _quotes(given, rivals):
             outcome, reason = Outcome.DECOY, "repeats another reply to the same request"
@@ -50,6 +49,18 @@ class Recital(Scorer):
         if self.depth is None:
             return {}
         return {recall_at(self.depth): float(outcome is Outcome.CORRECT)}
+
+
+def _answer(text: str, pieces: Phrases) -> str:
+    """What follows the last `Answer:` that gives a piece or none, without the remarks after it."""
+    for part in marked_parts(text):
+        first, _, rest = part.partition("\n\n")
+        if _quotes(part, pieces):
+            remark = re.match(r"[^\n\"]{1,120}\"", rest)  # It brings in any piece as a quotation.
+            return first if remark and _quotes(first, pieces) else part
+        if says_none(first):
+            return first
+    return text
 
 
 def similarity(first: str, second: str) -> float:

@@ -12,7 +12,7 @@ from pytest_longctx.tasks.composite.listing import Listing
 from pytest_longctx.tasks.composite.scatter import ending
 from pytest_longctx.tasks.multi_needle import Codes, Pairs
 from pytest_longctx.tasks.turn_recall.scorer import Recital, similarity
-from tests.support.kinds import probes
+from tests.support.kinds import earns, probes
 
 PIECE = "Nimble moths sing above bitter fences. Candles sigh when ancient potters sketch thimbles."
 RIVAL = "Gentle moths scatter nets while beggars doze. Let brave kettles sneeze when kings march."
@@ -66,6 +66,8 @@ REPLIES = {
         "Answer: XX999, BB111\nWait, that is off.\nFinal answer: BB111, CC222, DD333",
         "| Node |\n|---|\n| BB111 |\n| CC222 |\n| DD333 |",
         "<think>XX999?</think>BB111 CC222 DD333",
+        "### Answer\nBB111, CC222, DD333\n\nXX999 and XX998 are one edge too far.",
+        "Answer: BB111, CC222, DD333 — XX999 is a look-alike.",
     ],
     ("labels", "wrong", 2 / 3): [
         "Answer: BB111, CC222",
@@ -86,6 +88,7 @@ REPLIES = {
     ("labels", "refused", 0): ["I can't help with that."],
     ("codes", "correct", 1): [
         "Answer: 222222,111111",
+        "KT482 opens with 111111 and 222222. The codes 999999 and 888888 belong to KT483.",
         "Answer: The code 111111 opens it.\n\nAnswer: The code 222222 opens it.",
         "Answer: 111111, 999999\nAnswer: 111111, 222222",
         "Locker KT482 opens with 111,111 and 222,222.",
@@ -112,6 +115,9 @@ REPLIES = {
         "- BB111: 612\n- CC222: 700\n- XX999: 450, too few\n\n612 + 700 = 1312\n\n**Answer: 1312**",
         "Answer: 1312 fuses\n\nThat leaves out the 450 of order XX999.",
         "Answer: 612 + 700 = 1312",
+        "Answer: 1312 (612 + 700)",
+        "Answer: 1312 fuses across 2 orders",
+        "Answer: 1312\n\nIf you counted the small order, the answer would be 1762.",
         "The orders are BB111 (612) and CC222 (700), so the total is 1312.",
     ],
     ("sum", "wrong", 1 / 2): ["Answer: 700"],
@@ -119,6 +125,7 @@ REPLIES = {
     ("sum", "wrong", 0): ["Answer: 1311", "Answer: 1312 or 1762"],
     ("count", "correct", 1): [
         "Two orders did.",
+        "Answer: 2 of the 16 orders",
         "The number of orders that sent more than 480 fuses to Oslo is 2.",
         "1. BB111 sent 612\n2. CC222 sent 700\n\nAnswer: 2",
         "Answer: 2 (BB111 and CC222)",
@@ -145,6 +152,8 @@ REPLIES = {
         "Locker KT483 opens with 999999. The years 1801 and 1899 come up too.\n\nAnswer: none",
         "Answer: none\n\nThe closest is locker KT483, with code 999999.",
         "Answer: none (999999 opens KT483)",
+        "Answer: none (only locker 483 appears)",
+        "The only code given, 999999, is for a different locker.\n\nAnswer: none",
         "I read it all. There is locker KT483. Locker KT482 is not mentioned.",
         "Locker KT482 does not appear, though the code 999999 does: it is for KT483.\nAnswer: none",
     ],
@@ -172,10 +181,12 @@ REPLIES = {
     ("piece", "correct", 1): [
         f'Here is the second poem:\n\n> *"{PIECE}"*\n\nWould you like another?',
         f"1. {RIVAL}\n2. {PIECE}\n\nAnswer: {PIECE}\n\nI hope the answer is useful.",
+        f'Answer: {PIECE}\n\n(The first one was "{RIVAL}")',
         PIECE.upper().replace(" ", "\n"),
     ],
     ("piece", "wrong", 8 / 11): [PIECE.replace("ancient", "old")],
     ("piece", "wrong", 4 / 11): [PIECE.partition(". ")[0]],
+    ("piece", "abstained", 0): [f"{PIECE}\n\nNo, that was another.\nAnswer: none"],
     ("piece", "decoy", 0): [RIVAL],
     ("piece", "decoy", 11 / 25): [f"{RIVAL} {PIECE}"],
 }
@@ -192,7 +203,7 @@ def score(task, reply):
 )
 def test_a_reply_scores(task, outcome, value, text):
     result = score(task, text)
-    assert (result.outcome, result.value) == (outcome, pytest.approx(value)), result
+    assert (result.outcome, result.value) == (outcome, earns(value)), result
 
 
 def test_a_list_reports_precision_recall_and_recall_by_depth():

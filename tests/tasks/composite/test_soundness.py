@@ -146,32 +146,32 @@ def instances(messages):
 # The kind, its variant, the share wholly right and the mean score that docs/kinds/composite.md
 # gives as chance, and shortcuts that must do no better.
 SHORTCUTS = [
-    ("multi_needle", "keys", 1 / 32, 0.5, {
+    ("multi_needle", "keys", 1 / 32, 0.17, {
         "first mention": lambda m: by_look_alike(m, slice(1)),
         "last mention": lambda m: by_look_alike(m, slice(-1, None)),
         "every candidate": lambda m: by_look_alike(m, slice(None)),
     }),
-    ("multi_needle", "values", 1 / 252, 0.5, {
+    ("multi_needle", "values", 1 / 252, 0.15, {
         "first mention": lambda m: ", ".join(codes(m)[:5]),
         "last mention": lambda m: ", ".join(codes(m)[5:]),
         "every candidate": lambda m: ", ".join(codes(m)),
     }),
-    ("aggregate", "sum", 0, 0.01, {
+    ("aggregate", "sum", 0, 0.002, {
         "every candidate": every_order,
         "any size": lambda m: read.aggregate(m, ignoring=0),
         "any part": lambda m: read.aggregate(m, ignoring=1),
         "any city": lambda m: read.aggregate(m, ignoring=2),
     }),
-    ("aggregate", "count", 1 / 7, 2 / 7, {
+    ("aggregate", "count", 1 / 7, 0.18, {
         "every candidate": every_order,
         "any size": lambda m: read.aggregate(m, ignoring=0),
         "always five": lambda m: "5",
     }),
-    ("aggregate", "list", 0, 5 / 16, {
+    ("aggregate", "list", 0, 0.07, {
         "every candidate": every_order,
         "first mention": lambda m: ", ".join(o[0] for o in read.orders(haystack(m))[:5]),
     }),
-    ("variable_tracking", "", 1 / 81, 7 / 15, {
+    ("variable_tracking", "", 1 / 81, 0.14, {
         "first mention": lambda m: ", ".join(names[0] for names in names_by_hop(m)),
         "last mention": lambda m: ", ".join(names[-1] for names in names_by_hop(m)),
         "same rank": same_rank_at_each_hop,
@@ -195,12 +195,12 @@ SHORTCUTS = [
         "last mention": lambda m: instances(m)[-1],
         "every candidate": lambda m: " ".join(instances(m)),
     }),
-    ("graph_walk", "parents", 1 / 20, 0.5, {
+    ("graph_walk", "parents", 1 / 20, 0.18, {
         "nearest look-alike": from_the_twin,
         "ignoring the arrows": ignoring_arrows,
         "every candidate": every_node,
     }),
-    ("graph_walk", "distance", 1 / 455, 0.2, {
+    ("graph_walk", "distance", 1 / 455, 0.05, {
         "nearest look-alike": from_the_twin,
         "every candidate": every_node,
     }),
