@@ -21,6 +21,7 @@ from tests.support.runs import is_middle, typical
 MOST_OVERHEAD = 0.02
 HAYSTACK_CORRELATION = 0.3
 NORMAL = NormalDist()
+HEADER = f"{'candidate':32}{'trials':>6}{'red':>8}  {'95% interval':17}{'target':8}{'tokens':>8}"
 
 
 @dataclass(frozen=True)
@@ -34,24 +35,8 @@ class Row:
     questions: int = 0
 
 
-def beside(candidate):
-    return lambda dice: (typical, candidate)
-
-
-def better(cell, slot):
-    return (1 + typical(cell, slot)) / 2
-
-
-def worse(cell, slot):
-    return typical(cell, slot) - 0.25
-
-
-def middle_collapse(cell, slot):
-    return 0.1 if is_middle(cell) and cell.length >= 128_000 else typical(cell, slot)
-
-
-def one_length(cell, slot):
-    return 0.3 if cell.length == 128_000 else typical(cell, slot)
+def weak_at_all_of_128k(cell, slot):
+    return 0.92 if cell.length == 128_000 else typical(cell, slot)
 
 
 def lost_in_the_middle(cell, slot):
@@ -60,14 +45,6 @@ def lost_in_the_middle(cell, slot):
 
 def flat(accuracy):
     return lambda cell, slot: accuracy
-
-
-def dead_cell(cells):
-    def models(dice):
-        dead = dice.pick(cells)
-        return typical, lambda cell, slot: 0.0 if cell == dead else typical(cell, slot)
-
-    return models
 
 
 def traded_questions(dice):
@@ -81,23 +58,52 @@ def traded_questions(dice):
     ]
 
 
-CELLS = runs.item().cells
-WEAKEST = [cell for cell in CELLS if typical(cell, None) == 0.8]
-STATED = 0.95, 0.95 - detectable_drop(75, 0.95, 0.02, 0)
-ROWS = (
-    Row("the same model", beside(typical), at_most=0.02),
-    Row("a better model", beside(better), at_most=0.02),
-    Row("the same model, 10 suites", beside(typical), at_most=0.02, suites=10),
-    Row("300 questions, six traded", traded_questions, at_most=0.02, questions=300),
-    Row("25 points worse everywhere", beside(worse), at_least=0.95),
-    Row("middle depths at 10% from 128k", beside(middle_collapse), at_least=0.99),
-    Row("128k at 30%", beside(one_length), at_least=0.90),
-    Row("any one cell at 0%", dead_cell(CELLS), at_least=0.85),
-    Row("one of the weakest cells at 0%", dead_cell(WEAKEST), at_least=0.85),
-    Row("extra: same model, at 50%", lambda dice: [flat(0.5)] * 2, at_most=0.02),
-    Row("extra: same model, weak middle", lambda dice: [lost_in_the_middle] * 2, at_most=0.02),
-    Row("extra: the stated smallest drop", lambda dice: map(flat, STATED), at_least=0.8),
-)
+def rows(usual):
+    """The table, for a baseline model that is right as often as `usual` says."""
+
+    def beside(change):
+        return lambda dice: (usual, lambda cell, slot: change(cell, usual(cell, slot)))
+
+    def dead_cell(cells):
+        def models(dice):
+            dead = dice.pick(cells)
+            return beside(lambda cell, was: 0.0 if cell == dead else was)(dice)
+
+        return models
+
+    same = beside(lambda cell, was: was)
+    collapse = beside(lambda cell, was: 0.1 if is_middle(cell) and cell.length >= 128_000 else was)
+    one_length = beside(lambda cell, was: 0.3 if cell.length == 128_000 else was)
+    cells = runs.item().cells
+    weakest = [cell for cell in cells if usual(cell, None) == 0.8]
+    stated = 0.95, 0.95 - detectable_drop(75, 0.95, 0.02, 0)
+    return (
+        Row("the same model", same, at_most=0.02),
+        Row("a better model", beside(lambda cell, was: (1 + was) / 2), at_most=0.02),
+        Row("the same model, 10 suites", same, at_most=0.02, suites=10),
+        Row("300 questions, six traded", traded_questions, at_most=0.02, questions=300),
+        Row("25 points worse everywhere", beside(lambda cell, was: was - 0.25), at_least=0.95),
+        Row("middle depths at 10% from 128k", collapse, at_least=0.99),
+        Row("128k at 30%", one_length, at_least=0.90),
+        Row("any one cell at 0%", dead_cell(cells), at_least=0.85),
+        Row("one of the weakest cells at 0%", dead_cell(weakest), at_least=0.85),
+        Row("extra: same model, at 50%", lambda dice: [flat(0.5)] * 2, at_most=0.02),
+        Row("extra: same model, weak middle", lambda dice: [lost_in_the_middle] * 2, at_most=0.02),
+        Row("extra: the stated smallest drop", lambda dice: map(flat, stated), at_least=0.8),
+    )
+
+
+def tables(usual):
+    """Each table's title, whose hard haystacks the two models have, and its rows."""
+    every = rows(usual)
+    yield "separate haystacks", None, every
+    grids = [row for row in every if not row.questions]
+    yield "shared haystacks, the same ones hard for both models", ("both", "both"), grids
+    equals = (
+        Row("an equally good model", every[0].models, at_most=0.02),
+        Row("extra: equally good, at 50%", lambda dice: [flat(0.5)] * 2, at_most=0.02),
+    )
+    yield "shared haystacks, other ones hard for each model", ("old", "new"), equals
 
 
 def on_shared_haystacks(model, dice):
@@ -113,13 +119,14 @@ def on_shared_haystacks(model, dice):
     return chance
 
 
-def trial(row, dice, shared):
+def trial(row, dice, hard):
     """Whether the run is red, and the share that confirming calls add to its tokens."""
+    shared = bool(hard)
     item = runs.questions(row.questions) if row.questions else runs.item(share_haystack=shared)
     suites = [runs.suite(item, path=f"suite{n}.longctx.yaml") for n in range(row.suites)]
     old, new = row.models(dice)
     if shared:
-        old, new = (on_shared_haystacks(model, dice.fork("haystacks")) for model in (old, new))
+        old, new = map(on_shared_haystacks, (old, new), map(dice.fork, hard))
     baseline = runs.recorded(*suites, model=old, seed=dice.random())
     run = runs.simulate(*suites, model=new, seed=dice.random(), baseline=baseline)
     samples = [sample for held in run.samples.values() for sample in held.values()]
@@ -127,10 +134,10 @@ def trial(row, dice, shared):
     return analyze(run).verdict != "pass", sum(sample.tokens for sample in samples) / first - 1
 
 
-def report(row, trials, seed, shared):
+def report(row, trials, seed, hard):
     """Print a row, and return whether it holds."""
     trials = trials if row.suites == 1 else max(1, trials // 2)
-    results = [trial(row, Dice(seed, row.name, n), shared) for n in range(trials)]
+    results = [trial(row, Dice(seed, row.name, n), hard) for n in range(trials)]
     red = wilson([float(is_red) for is_red, _ in results])
     overhead = sum(extra for _, extra in results) / trials
     if row.at_most:
@@ -150,16 +157,18 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--trials", type=int, default=1000, help="halved for ten suites")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--only", default="", metavar="TEXT", help="rows whose name holds this")
+    parser.add_argument("--only", default="", metavar="TEXT", help="in a row's or table's name")
+    parser.add_argument(
+        "--all-of-128k",
+        action="store_true",
+        help="the baseline model is right 92%% of the time at every depth of 128k, not the middle",
+    )
     args = parser.parse_args()
     held = []
-    for shared, title in ((False, "separate haystacks"), (True, "shared, unequal haystacks")):
-        print(f"\nSimulation, {title}")
-        print(
-            f"{'candidate':32}{'trials':>6}{'red':>8}  {'95% interval':17}{'target':8}{'tokens':>8}"
-        )
-        rows = (row for row in ROWS if args.only in row.name and not (shared and row.questions))
-        held += [report(row, args.trials, args.seed, shared) for row in rows]
+    for title, hard, every in tables(weak_at_all_of_128k if args.all_of_128k else typical):
+        if chosen := [row for row in every if args.only in f"{title}: {row.name}"]:
+            print(f"\nSimulation, {title}\n{HEADER}")
+            held += [report(row, args.trials, args.seed, hard) for row in chosen]
     return 0 if all(held) else 1
 
 

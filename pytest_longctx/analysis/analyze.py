@@ -1,5 +1,6 @@
 """One run to the one result that every report renders."""
 
+import gc
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -16,16 +17,26 @@ from pytest_longctx.analysis.result import Analysis, ItemResult, KindResult, Sui
 from pytest_longctx.analysis.stats import estimate
 from pytest_longctx.analysis.tally import values_of
 from pytest_longctx.analysis.trend import extended, headline
-from pytest_longctx.analysis.usage import answered, performance, requests_to_models, totals
-from pytest_longctx.core.grid import SuitePlan
+from pytest_longctx.analysis.usage import answered, performance, totals, whole_cost
+from pytest_longctx.core.grid import CellKey, SuitePlan
 from pytest_longctx.core.run import Charge, Run, Sample, StoredBaseline
-from pytest_longctx.core.score import Outcome
 from pytest_longctx.core.units import plural
 
 
 def analyze(run: Run, against: Run | None = None) -> Analysis:
     """Judge and measure a run. Another run may take the place of its baselines."""
-    referee = Referee(run := _set_beside(run, against) if against else run)
+    # Results hold no cycles, and searching a large run for some would double the time.
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return _analyze(_set_beside(run, against) if against else run)
+    finally:
+        if was_collecting:
+            gc.enable()
+
+
+def _analyze(run: Run) -> Analysis:
+    referee = Referee(run, closed=True)
     found = (_suite(referee, run.suites[path]) for path in sorted(run.suites))
     suites = tuple(suite for suite in found if suite)
     items = [item for suite in suites for item in suite.items]
@@ -48,12 +59,15 @@ def analyze(run: Run, against: Run | None = None) -> Analysis:
         kinds=tuple(_kinds(items)),
         accuracy=estimate(values_of(firsts)),
         outcomes=outcomes(samples),
-        usage=totals(requests_to_models(run.charges)),
+        usage=totals(run.charges),
         usage_by_purpose={name: totals(purposes[name]) for name in sorted(purposes)},
+        samples_cost_usd=whole_cost([sample.cost_usd for sample, _ in replies])
+        if replies
+        else None,
         performance=performance(samples),
         truncation_checked=bool(replies) and not unchecked,
         stability=stability(samples),
-        notes=tuple(_notes(run, samples, unchecked)),
+        notes=tuple(_notes(run, unchecked)),
         seconds=run.seconds,
     )
 
@@ -72,20 +86,24 @@ def _set_beside(run: Run, other: Run) -> Run:
 
 
 def _suite(referee: Referee, suite: SuitePlan) -> SuiteResult | None:
-    run, baseline = referee.run, referee.docket.baseline(suite.path)
+    run, docket = referee.run, referee.docket
+    baseline = docket.baseline(suite.path)
     if is_python(suite):  # Workers report test functions in any order.
         suite = replace(suite, items=tuple(sorted(suite.items, key=lambda item: item.id)))
     items = [item for item in suite.items if chosen(run, item)]
     if not items:
         return None
     trial = referee.trial(suite)
-    gates = {name: referee.suite_gate(suite, name, trial) for name in suite_gates(suite)}
-    history, point = baseline.history if baseline else (), headline(run, items)
+    gates = {
+        name: docket.marked(CellKey(suite.path, "", name), referee.suite_gate(suite, name, trial))
+        for name in suite_gates(suite)
+    }
+    history, point = baseline.history if baseline else (), headline(docket, items)
     accepted = run.info.updating and gates["baseline"].status == "pass"
     return SuiteResult(
         path=suite.path,
         name=suite.name,
-        items=tuple(item_result(referee.docket, item) for item in items),
+        items=tuple(item_result(docket, item) for item in items),
         gates=gates,
         comparison=trial.comparison if trial else None,
         trend=extended(history, point) if accepted else (*history, point),
@@ -113,13 +131,11 @@ def _kinds(items: Sequence[ItemResult]) -> Iterator[KindResult]:
         yield KindResult(kind, len(own), estimate(values_of(_firsts(own))), weakest)
 
 
-def _notes(run: Run, samples: Sequence[Sample], unchecked: int) -> Iterator[str]:
-    if unchecked and not run.info.simulated:
+def _notes(run: Run, unchecked: int) -> Iterator[str]:
+    if unchecked and not (run.info.simulated or run.info.pipeline):
         yield (
             f"silent truncation was not checked for {plural(unchecked, 'prompt')}: "
             "there was no token count from the server to check"
         )
-    if cut := [sample for sample in samples if sample.score.outcome is Outcome.INPUT_CUT]:
-        yield f"{plural(len(cut), 'prompt')} arrived cut; in the first, {cut[0].score.reason}"
     if run.info.search:
         yield "effective lengths are estimates: the search skipped cells and repeats"

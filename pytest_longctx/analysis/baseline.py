@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import PurePosixPath
 from typing import Any
@@ -66,6 +66,8 @@ class Baseline:
     simulated: bool = False
     settings: dict[str, Any] = field(default_factory=dict)
     labels: dict[str, str] = field(default_factory=dict)
+    adapted: dict[str, Any] = field(default_factory=dict)
+    """The settings that the server made the run change. They are recorded, never compared."""
     history: tuple[TrendPoint, ...] = ()
     """The headline of each accepted version, this one last."""
 
@@ -133,7 +135,7 @@ def write_baseline(baseline: Baseline) -> str:
 
 
 def _headline(point: TrendPoint) -> dict[str, Any]:
-    return {name: value for name, value in asdict(point).items() if name != "source"}
+    return {name: value for name, value in point._asdict().items() if name != "source"}
 
 
 def _item(item: ItemRecord) -> str:

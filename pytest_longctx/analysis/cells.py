@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from pytest_longctx.analysis.docket import Docket
 from pytest_longctx.analysis.tally import Tally, bar_of
+from pytest_longctx.analysis.unread import largest_fit
 from pytest_longctx.analysis.verdict import Verdict
 from pytest_longctx.analysis.wording import percent, quote, said, short_of, unscored
 from pytest_longctx.core.grid import Cell, ItemPlan
@@ -13,7 +14,6 @@ from pytest_longctx.core.score import Outcome
 from pytest_longctx.core.units import format_tokens
 
 _MOST_EXAMPLES = 2
-_ANSWER_ROOM = 256
 
 
 def judge_cell(docket: Docket, item: ItemPlan, cell: Cell) -> Verdict:
@@ -36,7 +36,9 @@ def _missed(
 ) -> Verdict:
     misses = [sample for sample in count.scored if not sample.score]
     mix = ", ".join(f"{n} {outcome}" for outcome, n in outcomes(misses).items())
-    summary = f"{_hits(count)}: {short_of(count.accuracy or 0, bar_of(item))} ({mix})"
+    accuracy = count.accuracy or 0
+    summary = f"{_hits(count)} ({mix}): "
+    summary += percent(accuracy) if excuse else short_of(accuracy, bar_of(item))
     if reading := _control_reading(docket, item, cell):
         summary += f"; {reading}"
     details = [line for each in _varied(misses) for line in example(each, docket.run.info.window)]
@@ -93,18 +95,3 @@ def example(sample: Sample, window: int | None = None) -> Iterator[str]:
     yield f"outcome:  {score.outcome}{reason}"
     if fitting := largest_fit(sample, window):
         yield f"a length of {format_tokens(fitting)} would fit"
-
-
-def largest_fit(sample: Sample, advertised: int | None) -> int | None:
-    """After an overflow, a round length that the server would accept with room to answer."""
-    reply = sample.reply
-    if not reply or reply.finish != "overflow" or not (window := reply.window or advertised):
-        return None
-    counted = reply.usage.input_tokens or sample.predicted_tokens
-    # Without the server's count, allow for a tokenizer that counts a tenth more than ours.
-    ratio = counted / sample.tokens if counted and sample.tokens else 1.1
-    length = int((window - _ANSWER_ROOM) / ratio)
-    if not 0 < length < sample.tokens:
-        return None
-    step: int = 10 ** max(0, len(str(length)) - 2)
-    return length // step * step

@@ -1,7 +1,6 @@
 """A suite held against its baseline: what moved, and the gate's verdict."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cached_property
 from itertools import groupby
 
@@ -69,8 +68,7 @@ class Trial:
         drops = [*map(shift_of, shifts.drops)] or dead
         doubts = [] if drops else [_describe(each) for each in self._suspects if each.open]
         doubts += map(shift_of, shifts.suspicious()) if shifts.drops or not dead else ()
-        return replace(
-            nothing,
+        return nothing._replace(
             overall=overall,
             drops=tuple(drops),
             suspicious=tuple(doubts[:MOST_SHIFTS]),
@@ -82,14 +80,15 @@ class Trial:
         """The baseline gate, once `obstacle` has found nothing in its way."""
         found = self.comparison
         notes = tuple(self._notes())
+        old = "its baseline" if found.model == self._docket.run.info.model else found.model
         if found.drops:
             first, *others = found.drops
             worse = (f"also worse: {each.summary}" for each in others)
-            summary = f"worse than {found.model} in {first.summary}"
+            summary = f"worse than {old} in {first.summary}"
             return Verdict("fail", summary, (*_examples(first), *worse, *notes))
         doubts = [each.calls for each in self._suspects if each.open]
         if gap := self._docket.shortfall(self.pairing.unpaired, *doubts):
-            return replace(gap, details=notes)
+            return gap._replace(details=notes)
         if is_python(self._suite) and (unasked := self._unasked()):
             fix = "if they are gone, record the baseline again with --longctx-prune"
             return Verdict("partial", f"no failure so far, but {unasked} did not run; {fix}", notes)
@@ -102,7 +101,11 @@ class Trial:
             blind = "the baseline holds too few right answers for this gate ever to fail"
             return Verdict("partial" if fell else "pass", f"{blind} {overall}", notes)
         allowance = "noise and the tolerance" if self._suite.tolerance else "noise"
-        return Verdict("pass", f"no worse than {found.model} beyond {allowance} {overall}", notes)
+        doubt = "".join(
+            f"; but look at {each.place} ({percent(each.before)} to {percent(each.after)})"
+            for each in found.suspicious[:1]
+        )
+        return Verdict("pass", f"no worse than {old} beyond {allowance} {overall}{doubt}", notes)
 
     def _unasked(self) -> str:
         items = self._baseline.items

@@ -2,27 +2,25 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from itertools import groupby
+from typing import NamedTuple
 
 from pytest_longctx.analysis.pairing import Pair
 from pytest_longctx.analysis.result import Answer
 from pytest_longctx.analysis.shifts import can_confirm, is_lost
 from pytest_longctx.analysis.stats import EPSILON, mean
 from pytest_longctx.analysis.tally import Held, Tally
+from pytest_longctx.analysis.unread import UNREAD
 from pytest_longctx.core.grid import Cell, ItemPlan, Slot
 from pytest_longctx.core.run import Run
-from pytest_longctx.core.score import Outcome
 
 BATCHES = (1, 3, 8)
 """Most doubts end with the first call."""
 MOST_CALLS = sum(BATCHES)
 _SOUND = 2 / 3 - EPSILON
-_SERVER_FAULTS = (Outcome.OVERFLOW, Outcome.INPUT_CUT)
 
 
-@dataclass(frozen=True)
-class Suspect:
+class Suspect(NamedTuple):
     """A case that the baseline could answer in a cell, and that has now missed every time."""
 
     pairs: list[Pair]
@@ -93,7 +91,7 @@ def _follow(pairs: list[Pair], before: float, held: Held) -> Suspect:
     """Count a suspect's confirming calls, batch by batch, until one of them is a hit."""
     calls, slot, start = Tally(), pairs[0].sample.slot, pairs[0].item.repeats
     # A server that refuses or cuts a prompt will do so again.
-    certain = all(pair.sample.score.outcome in _SERVER_FAULTS for pair in pairs)
+    certain = all(pair.sample.score.outcome in UNREAD for pair in pairs)
     for size in () if certain else BATCHES:
         calls.take((slot._replace(repeat=n) for n in range(start, start + size)), held)
         start += size

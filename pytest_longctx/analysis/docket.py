@@ -3,20 +3,22 @@
 from pytest_longctx.analysis.baseline import Baseline, parse_baseline
 from pytest_longctx.analysis.effective import required_length
 from pytest_longctx.analysis.pairing import recorded_cases
+from pytest_longctx.analysis.shifts import alarm_rate
 from pytest_longctx.analysis.tally import Held, Tally, tally
 from pytest_longctx.analysis.verdict import Verdict
 from pytest_longctx.analysis.wording import unscored
 from pytest_longctx.core.errors import LongctxError
-from pytest_longctx.core.grid import Cell, ItemPlan, SuitePlan
+from pytest_longctx.core.grid import Cell, CellKey, ItemPlan, SuitePlan
 from pytest_longctx.core.run import Run
 from pytest_longctx.core.units import format_tokens, plural
 
 
 class Docket:
-    """Reads the run live: nothing that depends on its samples is kept."""
+    """Reads the run live, unless told that it is `closed`: then each cell is counted once."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, *, closed: bool = False) -> None:
         self.run = run
+        self._tallies: dict[CellKey, Tally] | None = {} if closed else None
         self._read: dict[str, Baseline | str | None] = {}
         self._outlines: dict[tuple[str, str], tuple[int | None, list[Cell]]] = {}
 
@@ -45,7 +47,10 @@ class Docket:
         return self.run.samples.get(item.key(cell), {})
 
     def tally(self, item: ItemPlan, cell: Cell) -> Tally:
-        return tally(item, cell, self.held(item, cell))
+        key, known = item.key(cell), {} if self._tallies is None else self._tallies
+        if key not in known:
+            known[key] = tally(item, cell, self.run.samples.get(key, {}))
+        return known[key]
 
     def control(self, item: ItemPlan, cell: Cell) -> Tally | None:
         """The tally of the cell's unpadded twin."""
@@ -62,7 +67,7 @@ class Docket:
     def rate(self, suite: SuitePlan) -> float:
         """The suite's share of the false-alarm rate."""
         gated = sum(stored.text is not None for stored in self.run.baselines.values())
-        return suite.false_alarm_rate / max(1, gated)
+        return alarm_rate(suite, gated)
 
     def defers(self, item: ItemPlan, cell: Cell) -> bool:
         """Whether a baseline, and not the default threshold, judges this cell."""
@@ -96,6 +101,11 @@ class Docket:
         if info.search and cell.length:
             return "the search looks for the limit"
         return deferred if self.defers(item, cell) else None
+
+    def marked(self, key: CellKey, verdict: Verdict) -> Verdict:
+        """A cell's or gate's verdict once the user's own xfail mark has had its say."""
+        is_excused = verdict.status == "fail" and key in self.run.xfailed
+        return verdict._replace(status="xfail") if is_excused else verdict
 
     def shortfall(self, *counts: Tally) -> Verdict | None:
         """The verdict of a check that has not failed but has not seen all its evidence."""

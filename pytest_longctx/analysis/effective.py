@@ -2,9 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
 from itertools import takewhile
-from typing import Any
+from typing import Any, NamedTuple
 
 from pytest_longctx.analysis.result import EffectiveLength, Estimate
 from pytest_longctx.analysis.stats import EPSILON, difference, estimate, known_mean, wilson
@@ -30,8 +29,7 @@ def effective_length(
     return max(takewhile(passes.__getitem__, sorted(passes)), default=0)
 
 
-@dataclass(frozen=True)
-class Rung:
+class Rung(NamedTuple):
     """One length of an item. It has neither passed nor failed while samples are lacking."""
 
     length: int
@@ -41,8 +39,7 @@ class Rung:
     failed: bool
 
 
-@dataclass(frozen=True)
-class Ladder:
+class Ladder(NamedTuple):
     rungs: list[Rung]
     """Shortest first."""
     bar: float
@@ -117,7 +114,7 @@ def measure(steps: Ladder, *, estimated: bool = False) -> EffectiveLength | None
         label = f"at least {format_tokens(tokens)}"
     else:
         label = f"about {format_tokens(tokens)} (estimate)" if estimated else format_tokens(tokens)
-    clauses = [_ending(steps, beyond), _certainty(passed) if passed else _course(steps.rungs)]
+    clauses = [_ending(steps, beyond), _certainty(passed) if passed else course(steps.rungs)]
     if complete and high > (tokens or 0):
         clauses.append(f"bad luck could hide a length of up to {format_tokens(high)}")
     summary = "; ".join(filter(None, clauses))
@@ -162,12 +159,12 @@ def _certainty(passed: list[Rung]) -> str:
         return ""
     samples = plural(last.accuracy.samples, "sample")
     return (
-        f"{samples} put accuracy at {format_tokens(last.length)} "
+        f"at {format_tokens(last.length)}, {samples} put accuracy "
         f"between {percent(last.accuracy.low)} and {percent(last.accuracy.high)}"
     )
 
 
-def _course(rungs: list[Rung]) -> str:
+def course(rungs: list[Rung]) -> str:
     """Tell a task that is too hard at any length from one that length makes harder."""
     seen = [(format_tokens(rung.length), rung.accuracy) for rung in rungs if rung.accuracy]
     if not seen:
@@ -176,8 +173,8 @@ def _course(rungs: list[Rung]) -> str:
     start = f"accuracy is {percent(first.value)} at {shortest}"
     if len(seen) == 1:
         return start
-    course = "so it falls" if difference(first, last).low > 0 else "with no clear fall"
-    return f"{start} and {percent(last.value)} at {longest}, {course} with length"
+    trend = "so it falls" if difference(first, last).low > 0 else "with no clear fall"
+    return f"{start} and {percent(last.value)} at {longest}, {trend} with length"
 
 
 def _server_tokens(rung: Rung) -> int | None:

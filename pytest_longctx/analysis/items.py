@@ -21,9 +21,9 @@ from pytest_longctx.analysis.result import (
 )
 from pytest_longctx.analysis.stats import estimate, known_mean, mean, wilson
 from pytest_longctx.analysis.tally import first_samples, tally, values_of
-from pytest_longctx.analysis.thresholds import climb, effective_length_gate, metrics_gate
+from pytest_longctx.analysis.thresholds import climb, item_gate
 from pytest_longctx.analysis.usage import performance
-from pytest_longctx.core.grid import Cell, ItemPlan, Slot
+from pytest_longctx.core.grid import Cell, CellKey, ItemPlan, Slot
 from pytest_longctx.core.run import Sample
 
 
@@ -84,9 +84,9 @@ def item_result(docket: Docket, item: ItemPlan) -> ItemResult:
         performance_by_length={at: performance(lengths[at]) for at in sorted(lengths)},
         stability=stability(every),
         gates={
-            name: metrics_gate(docket, item)
-            if name == "metrics"
-            else effective_length_gate(docket, item, steps)
+            name: docket.marked(
+                CellKey(item.suite, item.id, name), item_gate(docket, item, name, steps)
+            )
             for name in item_gates(item)
         },
         notes=tuple(sorted({note for sample in every for note in sample.notes})),
@@ -113,7 +113,7 @@ def _cell(
         unscored=sum(sample.score.value is None for sample in held.values()),
         metrics={name: mean(values) for name, values in pooled(firsts).items()},
         performance=performance(firsts),
-        verdict=judge_cell(docket, item, cell) if is_tested else None,
+        verdict=docket.marked(key, judge_cell(docket, item, cell)) if is_tested else None,
         samples=tuple(SampleResult(held[slot], before.get(slot)) for slot in sorted(held)),
     )
 

@@ -11,7 +11,7 @@ from pytest_longctx.analysis.pairing import answers, chosen, recorded_cell
 from pytest_longctx.analysis.record import cell_usage
 from pytest_longctx.analysis.stats import EPSILON, known_median
 from pytest_longctx.analysis.tally import first_samples
-from pytest_longctx.analysis.usage import answered
+from pytest_longctx.analysis.usage import answered, whole_cost
 from pytest_longctx.analysis.verdict import Verdict
 from pytest_longctx.core.grid import SuitePlan
 from pytest_longctx.core.units import format_usd
@@ -28,8 +28,7 @@ class _Reading(NamedTuple):
 
 def _cost(readings: list[_Reading]) -> float | None:
     costs = [(each.usage.cost_usd, each.samples) for each in readings]
-    known = [cost * samples for cost, samples in costs if cost is not None]
-    return fsum(known) if len(known) == len(costs) else None
+    return whole_cost([cost and cost * samples for cost, samples in costs])
 
 
 def _first_token(readings: list[_Reading]) -> float | None:
@@ -51,11 +50,13 @@ class _Figure(NamedTuple):
     read: Callable[[list[_Reading]], float | None]
     spell: Callable[[float], str]
     jitter: float = 0.0
-    fix: str = "remove the limit"
+    fix: str = "this model does not report it, so remove the limit"
 
 
 _FIGURES = {
-    "cost_usd": _Figure("cost", _cost, format_usd, fix="give the model's prices in a profile"),
+    "cost_usd": _Figure(
+        "cost", _cost, format_usd, fix="give the prices of the model and any judge in a profile"
+    ),
     "first_token_seconds": _Figure("time to first token", _first_token, "{:.3g} s".format, _JITTER),
     "truncation_rate": _Figure("truncation rate", _truncation, "{:.1%}".format),
 }
@@ -121,8 +122,8 @@ def relative_checks(docket: Docket, suite: SuitePlan) -> Iterator[Verdict]:
 def _check(
     docket: Docket, figure: _Figure, value: float | None, most: float, basis: str
 ) -> Verdict:
-    if value is None:
-        return _unknown(docket, f"the {figure.name} is unknown, so its limit is unmet", figure.fix)
+    if value is None or (docket.run.info.simulated and figure.read is _cost and not value):
+        return _unknown(docket, f"the limit on {figure.name} cannot be checked", figure.fix)
     within = value <= most + EPSILON
     limit = f"{'within' if within else 'over'} the limit of {figure.spell(most)}{basis}"
     return Verdict("pass" if within else "fail", f"{figure.name} {figure.spell(value)} is {limit}")

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from math import ceil, sqrt
 from statistics import NormalDist
 
-from pytest_longctx.analysis.shifts import can_confirm
+from pytest_longctx.analysis.shifts import alarm_rate, can_confirm
 from pytest_longctx.analysis.slices import counts_by_cell, is_independent
 from pytest_longctx.analysis.wording import points
 from pytest_longctx.core.grid import CellKey, SuitePlan
@@ -45,7 +45,7 @@ def sensitivity(suite: SuitePlan, selected: Collection[CellKey], suites: int) ->
             fresh += cells * len(item.cases) * item.repeats
         else:
             authored += len(item.cases) * (cells if counts_by_cell(item) else min(cells, 1))
-    rate, tolerance = suite.false_alarm_rate / max(1, suites), suite.tolerance
+    rate, tolerance = alarm_rate(suite, suites), suite.tolerance
     accuracy = max(ASSUMED_ACCURACY, min(1.0, tolerance + _SMALL_DROP))
     units = fresh + authored
     if drop := detectable_drop(units, accuracy, rate, tolerance):

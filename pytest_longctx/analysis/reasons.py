@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from pytest_longctx.analysis.result import ItemResult, RunVerdict, SuiteResult
+from pytest_longctx.analysis.thresholds import demanded_length
+from pytest_longctx.analysis.unread import fails_for_unread_prompts, unread_prompts
 from pytest_longctx.analysis.verdict import Verdict
 from pytest_longctx.analysis.wording import unscored
 from pytest_longctx.core.run import Run, Sample
@@ -17,17 +19,24 @@ def conclude(
     found: dict[str, list[str]] = defaultdict(list)
     for name, verdict in _verdicts(suites):
         found[verdict.status].append(f"{name}: {verdict.summary}")
-    failures = [*found["fail"], *run.failures]
-    errors = list(run.errors)
+    failures, errors = [*found["fail"], *run.failures], list(run.errors)
     if open_samples := [sample for sample in samples if sample.score.value is None]:
         errors.append(unscored(open_samples))
-    elif not samples:
+    elif not (samples or failures):
         errors.append("no eval was judged")
+    word: RunVerdict
     if failures or errors:
-        return "fail" if failures else "error", tuple(dict.fromkeys(failures + errors))
-    if gaps := [*_left_out(run), *found["partial"]]:
-        return "partial", tuple(gaps)
-    return "pass", tuple(_successes(suites))
+        word, reasons = "fail" if failures else "error", [*dict.fromkeys(failures + errors)]
+    elif gaps := _left_out(run) or found["partial"]:
+        word, reasons = (
+            "partial",
+            gaps + ["--longctx-gate fails a partial run"] * bool(run.info.gate),
+        )
+    else:
+        word, reasons = "pass", list(_successes(suites))
+    unread = list(unread_prompts(samples, run.info.window))
+    is_cause = bool(unread) and any(map(fails_for_unread_prompts, suites))
+    return word, (*unread, *reasons) if is_cause else (*reasons, *unread)
 
 
 def _verdicts(suites: Sequence[SuiteResult]) -> Iterator[tuple[str, Verdict]]:
@@ -35,33 +44,36 @@ def _verdicts(suites: Sequence[SuiteResult]) -> Iterator[tuple[str, Verdict]]:
     for suite in suites:
         yield from ((suite.name, verdict) for verdict in suite.gates.values())
         for item in suite.items:
-            name = item.plan.id if len(suites) == 1 else f"{suite.name}::{item.plan.id}"
+            name = _name(item, suite, suites)
             yield from ((name, verdict) for verdict in item.gates.values())
             yield from ((name, verdict) for verdict in _cells(item))
+
+
+def _name(item: ItemResult, suite: SuiteResult, suites: Sequence[SuiteResult]) -> str:
+    return item.plan.id if len(suites) == 1 else f"{suite.name}::{item.plan.id}"
 
 
 def _cells(item: ItemResult) -> Iterator[Verdict]:
     judged = [(each.cell, each.verdict) for each in item.cells if each.verdict]
     if failed := [(cell, verdict) for cell, verdict in judged if verdict.status == "fail"]:
         cell, verdict = failed[0]
-        count = f"{len(failed):,} of {plural(len(judged), 'cell')} failed, first"
-        yield Verdict(
-            "fail",
-            f"{count} {cell.id}: {verdict.summary}"
-            if len(failed) > 1
-            else f"{cell.id} failed: {verdict.summary}",
-        )
+        if len(failed) > 1:
+            which = f"{len(failed):,} of {plural(len(judged), 'cell')} failed, such as {cell.id}"
+        else:
+            which = f"{cell.id} failed" if len(item.cells) > 1 else "failed"
+        yield Verdict("fail", f"{which} with {verdict.summary}")
     elif unsettled := sum(verdict.status == "partial" for _, verdict in judged):
         yield Verdict("partial", f"{plural(unsettled, 'cell')} went without some samples")
 
 
-def _left_out(run: Run) -> Iterator[str]:
+def _left_out(run: Run) -> list[str]:
+    """One sentence on behalf of all the gates that lack these cells."""
     items = (item for suite in run.suites.values() for item in suite.items)
     keys = [item.key(cell) for item in items for cell in item.cells if not cell.control]
     # What a search skips is left to its gates to weigh.
     seen = run.samples.keys() | run.selected if run.info.search else run.samples.keys()
-    if unseen := sum(key not in seen for key in keys):
-        yield f"{unseen:,} of {plural(len(keys), 'cell')} went unmeasured"
+    unseen = sum(key not in seen for key in keys)
+    return [f"{unseen:,} of {plural(len(keys), 'cell')} went unmeasured"] if unseen else []
 
 
 def _successes(suites: Sequence[SuiteResult]) -> Iterator[str]:
@@ -69,13 +81,19 @@ def _successes(suites: Sequence[SuiteResult]) -> Iterator[str]:
         for verdict in suite.gates.values():
             if verdict.status == "pass":
                 yield f"{suite.name}: {verdict.summary}"
+    for suite in suites:
+        for item in suite.items:
+            for name, verdict in item.gates.items():
+                is_written = name == "metrics" or demanded_length(item.plan)
+                if verdict.status == "pass" and is_written:
+                    yield f"{_name(item, suite, suites)}: {verdict.summary}"
     cells = (cell for suite in suites for item in suite.items for cell in item.cells)
     statuses = [cell.verdict.status for cell in cells if cell.verdict]
     passed, excused = statuses.count("pass"), statuses.count("xfail")
     if not statuses:
         yield "every test passed"
     elif excused:
-        met = f"{passed:,} of {plural(passed + excused, 'cell')} met the accuracy threshold"
-        yield f"{met}, and the others do not decide"
+        missed = f"{excused:,} of {plural(passed + excused, 'cell')} had misses"
+        yield f"{missed}, which do not fail the run by themselves"
     else:
         yield f"{plural(passed, 'cell')} met the accuracy threshold"

@@ -40,7 +40,7 @@ def describe(run: Run, suite: SuitePlan) -> Baseline:
     held = (run.samples.get(item.key(cell), {}) for item in suite.items for cell in item.cells)
     names = names_of(sample for samples in held for sample in samples.values())
     settings = json.loads(canonical(info.settings))  # so that they equal what a file gives back
-    return Baseline(info.model, {}, names, info.simulated, settings, info.labels)
+    return Baseline(info.model, {}, names, info.simulated, settings, info.labels, info.adapted)
 
 
 def names_of(samples: Iterable[Sample]) -> tuple[str, ...]:
@@ -119,7 +119,7 @@ def as_run(baseline: Baseline, source: str, suite_path: str) -> Run:
     """A baseline as a run of one suite, to be analysed like any other."""
     started = baseline.history[-1].date if baseline.history else ""
     info = RunInfo(source, started, baseline.model, baseline.simulated, baseline.settings)
-    run = Run(replace(info, labels=baseline.labels))
+    run = Run(replace(info, labels=baseline.labels, adapted=baseline.adapted))
     items = (_restore(run, suite_path, name, item) for name, item in baseline.items.items())
     run.suites[suite_path] = SuitePlan(suite_path, tuple(item for item in items if item.cells))
     run.selected = set(run.samples)

@@ -11,7 +11,7 @@ from pytest_longctx.analysis.search import next_probes
 from pytest_longctx.analysis.shifts import Shifts
 from pytest_longctx.analysis.stats import known_mean, mean
 from pytest_longctx.analysis.tally import first_samples, most_repeats, values_of
-from pytest_longctx.analysis.thresholds import climb, effective_length_gate, metrics_gate
+from pytest_longctx.analysis.thresholds import climb, item_gate
 from pytest_longctx.analysis.update import refusal, update_baseline
 from pytest_longctx.analysis.usage import performance
 from pytest_longctx.analysis.verdict import Verdict
@@ -22,9 +22,9 @@ from pytest_longctx.core.run import Run
 class Referee:
     """Every answer depends on which samples the run holds, never on the order of their arrival."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, *, closed: bool = False) -> None:
         self.run = run
-        self.docket = Docket(run)
+        self.docket = Docket(run, closed=closed)
         self._watches: dict[tuple[str, str], Watch] = {}
         self._doubted: dict[tuple[str, str], list[Suspect]] = {}
 
@@ -73,9 +73,7 @@ class Referee:
         return {name: value for name, value in figures.items() if value is not None}
 
     def item_gate(self, item: ItemPlan, name: str) -> Verdict:
-        if name == "metrics":
-            return metrics_gate(self.docket, item)
-        return effective_length_gate(self.docket, item, climb(self.docket, item))
+        return item_gate(self.docket, item, name, climb(self.docket, item))
 
     def suite_gate(self, suite: SuitePlan, name: str, trial: Trial | None = None) -> Verdict:
         """`trial` saves pairing the suite again, for a caller that already has."""

@@ -1,10 +1,9 @@
 """All that any report shows. What was not measured is None, never zero.
 
 `before` is always the same figure for the baseline, or for the run given as `against`.
-Shares run from 0 to 1.
+Shares run from 0 to 1. These are named tuples since every run pays to define them.
 """
 
-from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from pytest_longctx.analysis.verdict import Verdict
@@ -22,8 +21,7 @@ DepthShape = Literal[
 ]
 
 
-@dataclass(frozen=True, slots=True)
-class Estimate:
+class Estimate(NamedTuple):
     """A figure with its 95% interval."""
 
     value: float
@@ -42,8 +40,7 @@ class Answer(NamedTuple):
     metrics: dict[str, float] | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Totals:
+class Totals(NamedTuple):
     """What was sent and paid for. Token counts are the server's."""
 
     requests: int
@@ -56,8 +53,7 @@ class Totals:
     cost_usd: float | None
 
 
-@dataclass(frozen=True, slots=True)
-class Performance:
+class Performance(NamedTuple):
     """Speed and size of a group of samples. Times and speeds are medians."""
 
     first_token_seconds: float | None
@@ -76,8 +72,7 @@ class Performance:
     """The share of replies that reached the output limit."""
 
 
-@dataclass(frozen=True, slots=True)
-class Point:
+class Point(NamedTuple):
     """The accuracy of one slice of an item."""
 
     label: str
@@ -88,8 +83,7 @@ class Point:
     before: Estimate | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Metric:
+class Metric(NamedTuple):
     name: str
     """As `recall`, or `recall:25%` and `rule:language` for the parts of a breakdown."""
     value: float
@@ -98,8 +92,7 @@ class Metric:
     threshold: float | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class EffectiveLength:
+class EffectiveLength(NamedTuple):
     tokens: int | None
     """0 when not established; None when the shortest length was not measured."""
     label: str
@@ -117,8 +110,7 @@ class EffectiveLength:
     """The same length by the server's count."""
 
 
-@dataclass(frozen=True, slots=True)
-class Decay:
+class Decay(NamedTuple):
     """The accuracy lost from plain filler to a harder tier of distractors."""
 
     tier: str
@@ -127,8 +119,7 @@ class Decay:
     drop: float
 
 
-@dataclass(frozen=True, slots=True)
-class Stability:
+class Stability(NamedTuple):
     """How often the same prompt, sent again, turned from hit to miss or back."""
 
     prompts: int
@@ -136,14 +127,12 @@ class Stability:
     rate: Estimate
 
 
-@dataclass(frozen=True, slots=True)
-class SampleResult:
+class SampleResult(NamedTuple):
     sample: Sample
     before: Answer | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class CellResult:
+class CellResult(NamedTuple):
     cell: Cell
     node_id: str
     """The test that reruns it."""
@@ -163,8 +152,7 @@ class CellResult:
     """Further draws and echoes included."""
 
 
-@dataclass(frozen=True, slots=True)
-class ItemResult:
+class ItemResult(NamedTuple):
     """Control cells stand in `cells` and `control`, and in no other figure."""
 
     plan: ItemPlan
@@ -196,14 +184,15 @@ class ItemResult:
     notes: tuple[str, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class Shift:
+class Shift(NamedTuple):
     """A slice of the paired samples in which accuracy moved."""
 
     item: str | None
     """None for the whole suite."""
     where: str
     """As `128k and up, middle depths`."""
+    place: str
+    """Both of these in words."""
     before: float
     after: float
     change: Estimate
@@ -214,8 +203,7 @@ class Shift:
     examples: tuple[SampleResult, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
-class Comparison:
+class Comparison(NamedTuple):
     """A suite's samples paired with those of its baseline."""
 
     source: str
@@ -237,8 +225,7 @@ class Comparison:
     """Ids of items."""
 
 
-@dataclass(frozen=True, slots=True)
-class TrendPoint:
+class TrendPoint(NamedTuple):
     """The headline figures of one accepted baseline or run."""
 
     date: str
@@ -251,8 +238,7 @@ class TrendPoint:
     source: Literal["baseline", "run"] = "baseline"
 
 
-@dataclass(frozen=True, slots=True)
-class SuiteResult:
+class SuiteResult(NamedTuple):
     path: str
     name: str
     items: tuple[ItemResult, ...]
@@ -263,8 +249,7 @@ class SuiteResult:
     """The accepted baselines, oldest first, and then this run."""
 
 
-@dataclass(frozen=True, slots=True)
-class KindResult:
+class KindResult(NamedTuple):
     """One row of the table across kinds, which stands beside `RunInfo.window`."""
 
     kind: str
@@ -274,8 +259,7 @@ class KindResult:
     """That of its weakest item."""
 
 
-@dataclass(frozen=True, slots=True)
-class Analysis:
+class Analysis(NamedTuple):
     info: RunInfo
     answered_by: tuple[str, ...]
     """The names under which the server answered."""
@@ -288,6 +272,8 @@ class Analysis:
     outcomes: dict[str, int]
     usage: Totals
     usage_by_purpose: dict[str, Totals]
+    samples_cost_usd: float | None
+    """What the samples cost when they were drawn, which a replay does not pay again."""
     performance: Performance
     truncation_checked: bool
     """Whether every reply's input count could be held against a prediction."""

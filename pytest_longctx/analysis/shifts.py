@@ -1,6 +1,7 @@
 """Where paired accuracy moved, and whether noise explains it."""
 
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from heapq import nsmallest
@@ -11,13 +12,17 @@ from pytest_longctx.analysis.signflip import is_rare
 from pytest_longctx.analysis.slices import EVERYWHERE, Slice, parts, weigh, wholes
 from pytest_longctx.analysis.stats import EPSILON, binomial_tail, mean, paired_change
 from pytest_longctx.analysis.wording import percent
-from pytest_longctx.core.grid import ItemPlan
+from pytest_longctx.core.grid import ItemPlan, SuitePlan
 
 MAIN_SHARE = 0.9
 """The part of the false-alarm rate that goes to the permutation test."""
 MOST_SHIFTS = 5
 _SUSPICIOUS_Z = 2.0
 _SMALL = 12
+_TINY = 8
+"""In a suite up to this size, whatever signs can prove is a collapse too."""
+_SHARED_HAYSTACKS = 0.55
+"""Samples of one haystack miss together, so they get only this part of the false-alarm rate."""
 
 
 class Shifts:
@@ -33,7 +38,7 @@ class Shifts:
     def drops(self) -> list[Slice]:
         """The drops past the tolerance that noise does not explain, without overlap."""
         found = self._beyond_chance(lambda each: each.z(self._tolerance))
-        return _apart([*found, *filter(self._is_wiped_out, self.wholes)])
+        return _apart([*found, *filter(self._has_collapsed, self.wholes)])
 
     def gains(self) -> list[Slice]:
         return _apart(self._beyond_chance(lambda each: -each.z()))
@@ -48,7 +53,7 @@ class Shifts:
         held = [before for before, _ in whole.units.values() if before > 0]
         if sum(held) <= self._tolerance * len(whole.units):
             return False
-        return self._can_flip(len(held)) or self._is_unlikely(whole)
+        return self._can_flip(len(held)) or self._is_unlikely(whole, *_total_loss(whole))
 
     def _can_flip(self, units: int) -> bool:
         return 0.5 ** (units + 1) <= MAIN_SHARE * self._rate
@@ -66,20 +71,23 @@ class Shifts:
         least = levels[bisect_left(levels, True, hi=len(levels) - 1, key=rare)]
         return [each for each, score in scores.items() if score >= least]
 
-    def _is_wiped_out(self, whole: Slice) -> bool:
-        """Catch a handful of questions all lost, which are too few for signs to prove it."""
-        return _has_lost_all(whole) and whole.z(self._tolerance) > 0 and self._is_unlikely(whole)
+    def _has_collapsed(self, whole: Slice) -> bool:
+        """Catch the loss of most of a handful of questions, which are too few for signs."""
+        if whole not in self._small or whole.z(self._tolerance) <= 0:
+            return False
+        if _has_lost_all(whole):
+            return self._is_unlikely(whole, *_total_loss(whole))
+        net = sum((was - now > 0.5) - (now > was) for was, now in whole.units.values())
+        return self._is_unlikely(whole, net, len(whole.units))
 
-    def _is_unlikely(self, whole: Slice) -> bool:
-        """Whether chance would seldom take every answer that the baseline had."""
+    def _is_unlikely(self, whole: Slice, net: int, chances: int) -> bool:
+        """Whether chance would seldom lose so many more answers than it gains."""
         if whole not in self._small:
             return False
-        suite = self.wholes[0]
-        alone = whole is suite and not self._can_flip(len(suite.units))
+        alone = whole is self.wholes[0] and len(whole.units) <= _TINY
         level = self._rate * (1 if alone else (1 - MAIN_SHARE) / len(self._small))
-        scores = _chances_to_lose(whole)
-        # Equally good models split a question one way with a chance of p(1 - p): 1 in 4 at most.
-        return binomial_tail(sum(score > 0 for score in scores), len(scores), 0.25) <= level
+        # Equally good models differ most on a question when each tosses a coin for it.
+        return binomial_tail(chances + net, 2 * chances, 0.5) <= level
 
     @cached_property
     def _small(self) -> set[Slice]:
@@ -89,6 +97,12 @@ class Shifts:
             if len(whole.units) <= _SMALL
             and not any(can_confirm(each.pairs[0].item) for each in whole.evidence)
         }
+
+
+def alarm_rate(suite: SuitePlan, suites: int) -> float:
+    """The false-alarm rate that a suite is tested at, as one of so many that are gated."""
+    is_shared = any(item.share_haystack for item in suite.items)
+    return suite.false_alarm_rate / max(1, suites) * (_SHARED_HAYSTACKS if is_shared else 1)
 
 
 def can_confirm(item: ItemPlan) -> bool:
@@ -101,12 +115,14 @@ def is_lost(before: float, after: float) -> bool:
     return after <= before / 2 + EPSILON
 
 
-def _chances_to_lose(whole: Slice) -> list[float]:
-    """The baseline's score in each unit, or in each sample where a question counts by cell."""
+def _total_loss(whole: Slice) -> tuple[int, int]:
+    """The answers that there are to lose, of how many: samples where a question counts by cell."""
     pairs = [pair for each in whole.evidence for pair in each.pairs]
     if len(whole.units) > len({(pair.item.id, pair.case.id) for pair in pairs}):
-        return [pair.before.value for pair in pairs[: _SMALL**2]]
-    return [before for before, _ in whole.units.values()]
+        scores = [pair.before.value for pair in pairs[: _SMALL**2]]
+    else:
+        scores = [before for before, _ in whole.units.values()]
+    return sum(score > 0 for score in scores), len(scores)
 
 
 def _has_lost_all(whole: Slice) -> bool:
@@ -130,7 +146,7 @@ def _apart(slices: Iterable[Slice], taken: Sequence[Slice] = ()) -> list[Slice]:
 
 
 def shift_of(part: Slice, remark: str = "") -> Shift:
-    """Describe a slice, with examples from different cells or cases that moved its way."""
+    """Describe a slice, with examples of its commonest outcome from different cells or cases."""
     before, after = (mean(side) for side in zip(*part.units.values(), strict=True))
     change = paired_change([now - was for was, now in part.units.values()])
     lost = sum(drop > 0 for drop in part.group.drops.values())
@@ -146,13 +162,16 @@ def shift_of(part: Slice, remark: str = "") -> Shift:
         for pair in each.pairs
         if movement(pair) < 0
     }.values()
-    examples = tuple(
-        SampleResult(pair.sample, pair.before) for pair in nsmallest(3, moved, movement)
-    )
-    place = part.item or "all items"
-    place += "" if part.where == EVERYWHERE else f", {part.where}"
+    common = Counter(pair.sample.score.outcome for pair in moved)
+    telling = nsmallest(3, moved, lambda pair: (-common[pair.sample.score.outcome], movement(pair)))
+    examples = tuple(SampleResult(pair.sample, pair.before) for pair in telling)
+    if part.where == EVERYWHERE:
+        place = part.item or "the suite as a whole"
+    else:
+        place = f"{part.item or 'several items'}, {part.where}"
     summary = (
         f"{place}: {percent(before)} to {percent(after)}, {lost} lost, {gained} gained "
         f"({remark or f'95% interval {change.low * 100:+.0f} to {change.high * 100:+.0f} points'})"
     )
-    return Shift(part.item, part.where, before, after, change, lost, gained, summary, examples)
+    figures = before, after, change, lost, gained
+    return Shift(part.item, part.where, place, *figures, summary, examples)

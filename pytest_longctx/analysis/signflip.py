@@ -5,10 +5,10 @@ the signs are redrawn many times, to see how often the most extreme slice is as 
 observed. That corrects for the number of slices, however they overlap.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
 from hashlib import shake_128
-from math import ceil, exp, floor, sqrt
+from math import ceil, exp, floor, gcd, sqrt
+from typing import NamedTuple
 
 SCALE = 27_720
 """A whole point as an integer. It divides by 1 to 12, so that means of repeats tie exactly."""
@@ -17,8 +17,7 @@ _MOST_DRAWS = 200_000
 _TIE = 1e-4
 
 
-@dataclass(frozen=True)
-class Group:
+class Group(NamedTuple):
     drops: Mapping[int, int]
     """The differences other than zero, by unit. A unit has one sign in all of its groups."""
     handicap: float = 0.0
@@ -35,7 +34,7 @@ def is_rare(score: float, groups: Sequence[Group], level: float) -> bool:
     """
     if score <= 0:
         return False
-    rivals = [rival for group in groups if (rival := _Rival.of(group, score))]
+    rivals = [rival for group in _reduced(groups) if (rival := _Rival.of(group, score))]
     if sum(exp(-((score + rival.group.handicap) ** 2) / 2) for rival in rivals) <= level:
         return True  # Hoeffding's bound settles it without a draw.
     blocks = ceil(min(200 / level, _MOST_DRAWS) / _LANES)
@@ -47,8 +46,14 @@ def is_rare(score: float, groups: Sequence[Group], level: float) -> bool:
     return True
 
 
-@dataclass(frozen=True)
-class _Rival:
+def _reduced(groups: Sequence[Group]) -> Iterator[Group]:
+    """The same groups in the smallest whole numbers, which take the least room to add."""
+    step = gcd(*{drop for group in groups for drop in group.drops.values()})
+    for drops, handicap in groups:
+        yield Group({unit: drop // step for unit, drop in drops.items()}, handicap)
+
+
+class _Rival(NamedTuple):
     """A group that could reach the score, and the weight of positive signs that this takes."""
 
     group: Group

@@ -16,11 +16,11 @@ def mean(values: Sequence[float]) -> float:
 
 def known_mean(values: Iterable[float | None]) -> float | None:
     known = [value for value in values if value is not None]
-    return mean(known) if known else None
+    return fsum(known) / len(known) if known else None
 
 
 def known_median(values: Iterable[float | None]) -> float | None:
-    known = sorted(value for value in values if value is not None)
+    known = sorted([value for value in values if value is not None])
     return (known[len(known) // 2] + known[~(len(known) // 2)]) / 2 if known else None
 
 

@@ -1,7 +1,6 @@
 """The headline figures of runs and baselines over time."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 from pytest_longctx.analysis.docket import Docket
 from pytest_longctx.analysis.effective import measure
@@ -10,12 +9,11 @@ from pytest_longctx.analysis.stats import mean
 from pytest_longctx.analysis.tally import cases_of, first_samples, values_of
 from pytest_longctx.analysis.thresholds import climb
 from pytest_longctx.core.grid import ItemPlan
-from pytest_longctx.core.run import Run
 
 
-def headline(run: Run, items: Iterable[ItemPlan]) -> TrendPoint:
+def headline(docket: Docket, items: Iterable[ItemPlan]) -> TrendPoint:
     """A run's point. A part of a grid would look like a change, so it gives no figure."""
-    docket, accuracy, lengths = Docket(run), {}, {}
+    info, accuracy, lengths = docket.run.info, {}, {}
     for item in items:
         cells = [cell for cell in item.cells if not cell.control]
         firsts = (first_samples(item, docket.held(item, cell)) for cell in cells)
@@ -27,12 +25,12 @@ def headline(run: Run, items: Iterable[ItemPlan]) -> TrendPoint:
         found = measure(climb(docket, item))
         if found and found.complete and found.tokens is not None:
             lengths[item.id] = found.tokens
-    return TrendPoint(run.info.started, run.info.model, run.info.labels, accuracy, lengths, "run")
+    return TrendPoint(info.started, info.model, info.labels, accuracy, lengths, "run")
 
 
 def extended(history: tuple[TrendPoint, ...], point: TrendPoint) -> tuple[TrendPoint, ...]:
     """A baseline's history with an accepted point, which replaces one that it merely completes."""
-    point = replace(point, source="baseline")
+    point = point._replace(source="baseline")
     if history and (history[-1].model, history[-1].labels) == (point.model, point.labels):
         last = history[-1]
         if (last.accuracy, last.effective_length) == (point.accuracy, point.effective_length):

@@ -1,9 +1,9 @@
 """Merge a run into its baseline."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import zip_longest
+from typing import NamedTuple
 
 from pytest_longctx.analysis.baseline import Baseline, CaseRecord, CellRecord, write_baseline
 from pytest_longctx.analysis.docket import Docket
@@ -31,8 +31,7 @@ from pytest_longctx.core.units import plural
 _MOST_ITEMS = 10
 
 
-@dataclass(frozen=True)
-class Update:
+class Update(NamedTuple):
     text: str | None
     """The new file; None when the update is refused or changes nothing."""
     verdict: Verdict
@@ -67,8 +66,8 @@ def update_baseline(run: Run, suite: SuitePlan, *, prune: bool = False) -> Updat
         details.append(f"left out: {unscored(errors)}")
     if merged == old:
         return Update(None, Verdict("pass", f"{path} is up to date", tuple(details)))
-    point = headline(_overlay(run, suite, merged), suite.items)
-    history = extended(merged.history, replace(point, model=merged.model, labels=merged.labels))
+    point = headline(Docket(_overlay(run, suite, merged)), suite.items)
+    history = extended(merged.history, point._replace(model=merged.model, labels=merged.labels))
     count = sum(bool(each) for *_, case in new.entries() for each in case.samples)
     summary = f"{'updated' if old else 'recorded'} {path}: {plural(count, 'sample')} of {new.model}"
     text = write_baseline(replace(merged, history=history))
@@ -93,25 +92,23 @@ def refusal(
     new = describe(run, suite)
     touched = tuple(item for item in suite.items if chosen(run, item))
     changed = _changed_items(old, new, touched) if touched else set()
-    left = Counter(
+    left = [
         item.id
         for item in suite.items
         if item.id in changed
-        for cell in item.cells
-        for slot in answers(old, item, cell)
-        if not is_measured(slot)
-    )
+        and not all(is_measured(slot) for cell in item.cells for slot in answers(old, item, cell))
+    ]
     if is_python(suite) and not prune:
         for item, cell, case in unplanned(suite, old):
             if item in changed and not old.items[item].cells[cell].cases[case].retired:
-                left[item] += 1
+                left.append(item)
     if not left:
         return None
-    fix = "run them too, or name another baseline with --longctx-baseline"
+    fix = "run all their cells, or name another baseline with --longctx-baseline"
     return Verdict(
         "fail",
-        f"{path} was left as it is: a baseline describes one setup, and "
-        f"{plural(left.total(), 'sample')} of {listing(left)} would remain from another; {fix}",
+        f"{path} was left as it is: a baseline describes one setup, and answers to "
+        f"{listing(dict.fromkeys(left))} would remain from another; {fix}",
         tuple(f"changed: {line}" for line in differences(old, new, suite.items)),
     )
 
@@ -160,7 +157,8 @@ def _merge(
     if model_differences(old, new):
         return replace(new, items=items, history=old.history)
     names = old.answered_by or new.answered_by
-    return replace(old, items=items, answered_by=names, labels=new.labels or old.labels)
+    labels, adapted = new.labels or old.labels, new.adapted or old.adapted
+    return replace(old, items=items, answered_by=names, labels=labels, adapted=adapted)
 
 
 def _merge_cell(old: CellRecord | None, new: CellRecord, afresh: bool, retime: bool) -> CellRecord:

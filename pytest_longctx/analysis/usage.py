@@ -23,19 +23,12 @@ def totals(charges: Sequence[Charge]) -> Totals:
         cached_tokens=_reported_sum(usage.cached_tokens for usage in usages),
         output_tokens=None if unknown else _whole_sum([usage.output_tokens for usage in usages]),
         reasoning_tokens=_reported_sum(usage.reasoning_tokens for usage in usages),
-        cost_usd=None if unknown or None in costs else fsum(cost or 0 for cost in costs),
+        cost_usd=None if unknown else whole_cost(costs),
     )
 
 
-def requests_to_models(charges: list[Charge]) -> list[Charge]:
-    """Leave out the calls of a pipeline's own function, which only passes work to its readers."""
-    if all(charge.purpose != "pipeline" for charge in charges):
-        return charges
-    return [
-        charge
-        for charge in charges
-        if charge.purpose != "sample" or (charge.reply and charge.reply.usage.input_tokens)
-    ]
+def whole_cost(costs: list[float | None]) -> float | None:
+    return None if None in costs else fsum(cost or 0 for cost in costs)
 
 
 def _whole_sum(counts: list[int | None]) -> int | None:

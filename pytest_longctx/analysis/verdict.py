@@ -1,13 +1,11 @@
 """The judgement of one cell or gate."""
 
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 Status = Literal["pass", "fail", "xfail", "skip", "partial", "error"]
 
 
-@dataclass(frozen=True, slots=True)
-class Verdict:
+class Verdict(NamedTuple):
     """`xfail` is a miss that does not decide, `partial` a gate that saw too little to pass, and
     `error` a result that unscored samples leave open."""
 

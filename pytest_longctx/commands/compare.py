@@ -73,8 +73,8 @@ def _column(analysis: Analysis, is_qualified: bool) -> Column:
         ("", "labels"): wording.pairs(info.labels),
         ("", "accuracy"): wording.with_interval(analysis.accuracy),
         ("", "tokens sent"): wording.amount(usage.sent_tokens),
-        ("", "tokens counted"): wording.amount(usage.input_tokens),
-        ("", "cost"): format_usd(usage.cost_usd),
+        ("", "tokens counted"): "" if info.simulated else wording.amount(usage.input_tokens),
+        ("", "cost"): wording.cost(analysis),
     }
     is_pipeline = "pipeline" in analysis.usage_by_purpose
     for suite in analysis.suites:

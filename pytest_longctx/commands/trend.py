@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from pytest_longctx.analysis.docket import Docket
 from pytest_longctx.analysis.result import TrendPoint
 from pytest_longctx.analysis.trend import headline
 from pytest_longctx.commands.compare import read_baseline_file
@@ -58,7 +59,7 @@ def run(args: argparse.Namespace) -> int:
                 continue
             is_listed = any(each.point.date == info.started for each in suites[suite])
             if not (info.updating and is_listed):
-                point = headline(stored, plan.items)
+                point = headline(Docket(stored), plan.items)
                 suites[suite].append(_Entry(point, f"run {info.id}", info.simulated, info.search))
     blocks = [
         block

@@ -1,16 +1,16 @@
 """A run's items in the order that a reader needs: those in trouble first."""
 
 from collections import Counter
-from dataclasses import dataclass
+from typing import NamedTuple
 
-from pytest_longctx.analysis.result import Analysis, Comparison, ItemResult, SuiteResult
+from pytest_longctx.analysis.result import Analysis, ItemResult, SuiteResult
 from pytest_longctx.core.units import plural
+from pytest_longctx.report.facts import Facts, baseline_facts
 
 _GRAVITY = ("fail", "error", "partial", "xfail", "pass")
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(NamedTuple):
     name: str
     """The item's id, with as much of its suite as it takes to be unique."""
     item: ItemResult
@@ -50,14 +50,14 @@ def matched(analyses: tuple[Analysis, ...]) -> list[list[Entry | None]]:
     return sorted(items.values(), key=lambda found: min(each.gravity for each in found if each))
 
 
-def comparisons(analysis: Analysis) -> list[tuple[str, Comparison]]:
-    """The comparison of each suite that has one, after its name; failed suites first."""
+def comparisons(analysis: Analysis) -> list[tuple[SuiteResult, Facts]]:
+    """Each suite with what there is to say about its baseline; failed suites first."""
     suites = sorted(analysis.suites, key=lambda suite: not _failed(suite))
-    return [(suite.name, suite.comparison) for suite in suites if suite.comparison]
+    return [(suite, facts) for suite in suites if (facts := baseline_facts(suite, analysis.info))]
 
 
 def _failed(suite: SuiteResult) -> bool:
-    return any(gate.status == "fail" for gate in suite.gates.values())
+    return suite.gates["baseline"].status == "fail"
 
 
 def _compared(suite: SuiteResult) -> dict[str | None, dict[str, str]]:

@@ -1,6 +1,7 @@
 """The labelled statements that the terminal, Markdown and HTML reports share."""
 
 from collections.abc import Iterable
+from itertools import starmap
 
 from pytest_longctx.analysis.result import (
     Analysis,
@@ -10,8 +11,11 @@ from pytest_longctx.analysis.result import (
     Metric,
     Performance,
     Point,
+    SuiteResult,
     Totals,
 )
+from pytest_longctx.core.run import RunInfo
+from pytest_longctx.core.units import format_usd
 from pytest_longctx.report import wording
 from pytest_longctx.report.wording import amount, duration, percent, with_interval
 
@@ -21,7 +25,7 @@ Facts = list[tuple[str, str]]
 WEAKEST_TAGS = 5
 
 
-def item_facts(item: ItemResult, window: int | None) -> Facts:
+def item_facts(item: ItemResult, info: RunInfo) -> Facts:
     baseline = f"baseline {percent(item.before)}" if item.before else ""
     control = f"unpadded control {percent(item.control)}" if item.control else ""
     decay = (
@@ -29,10 +33,11 @@ def item_facts(item: ItemResult, window: int | None) -> Facts:
         f" ({wording.points(-each.drop)} points)"
         for each in item.decay
     )
-    tags = sorted(item.by_tag, key=lambda tag: tag.accuracy.value if tag.accuracy else 2)
+    weak = (tag for tag in item.by_tag if tag.accuracy and tag.accuracy.value < 1)
+    tags = sorted(weak, key=lambda tag: tag.accuracy or ())
     return _stated(
         ("Accuracy", _joined(with_interval(item.accuracy) or "not measured", baseline, control)),
-        ("Effective length", _effective(item.effective, window)),
+        ("Effective length", _effective(item.effective, info)),
         ("", item.effective.summary if item.effective else ""),
         ("Depth curve", item.depth_shape or ""),
         ("Decay", "; ".join(decay)),
@@ -43,6 +48,14 @@ def item_facts(item: ItemResult, window: int | None) -> Facts:
         ("Stability", wording.flips(item.stability)),
         *(("Note", note) for note in item.notes),
     )
+
+
+def baseline_facts(suite: SuiteResult, info: RunInfo) -> Facts:
+    """How the suite compares with its baseline, or what an update changes in it."""
+    if not info.updating:
+        return comparison_facts(suite.comparison) if suite.comparison else []
+    changes = [("", line) for line in suite.gates["baseline"].details]
+    return [("Update", f"the baseline of {suite.name}"), *changes] if changes else []
 
 
 def comparison_facts(comparison: Comparison) -> Facts:
@@ -62,13 +75,12 @@ def comparison_facts(comparison: Comparison) -> Facts:
 
 
 def run_facts(analysis: Analysis) -> Facts:
-    performance, usage = analysis.performance, analysis.usage
+    performance, usage, info = analysis.performance, analysis.usage, analysis.info
     others = (
         f"{totals.requests:,} {purpose}"
         for purpose, totals in analysis.usage_by_purpose.items()
         if purpose != "sample" and totals.requests
     )
-    free = analysis.info.replay and not usage.requests
     truncated = percent(performance.truncation_rate)
     speeds = (
         amount(performance.input_tokens_per_second, "tokens/s in"),
@@ -76,13 +88,14 @@ def run_facts(analysis: Analysis) -> Facts:
     )
     return _stated(
         ("Outcomes", wording.tally(analysis.outcomes)),
-        ("Requests", f"{usage.requests:,}{_aside(*others, wording.REPLAYED if free else '')}"),
-        ("Tokens", _tokens(usage) if usage.requests else ""),
-        ("Cost", wording.cost(analysis)),
+        ("Requests", f"{usage.requests:,}{_aside(*others, 'a replay' * info.replay)}"),
+        ("Tokens", _tokens(usage, info) if usage.requests else ""),
+        ("Cost", _cost(analysis)),
         ("First token", _first_token(performance)),
         ("Throughput", _joined(*speeds)),
         ("Truncation", truncated and f"{truncated} of replies reached the output limit"),
         ("Stability", wording.flips(analysis.stability)),
+        ("Adapted", ", ".join(starmap(_adapted, info.adapted.items()))),
         *(("Note", note) for note in analysis.notes),
     )
 
@@ -101,11 +114,11 @@ def setup_facts(analysis: Analysis) -> Facts:
     )
 
 
-def _effective(effective: EffectiveLength | None, window: int | None) -> str:
+def _effective(effective: EffectiveLength | None, info: RunInfo) -> str:
     if effective is None:
         return ""
-    counted = amount(effective.server_tokens, "by the server's count")
-    advertised = f"window {amount(window)}" if window else ""
+    counted = "" if info.simulated else amount(effective.server_tokens, "by the server's count")
+    advertised = f"window {amount(info.window)}" if info.window else ""
     return f"{effective.label}{_aside(counted, advertised)}"
 
 
@@ -137,12 +150,26 @@ def _metrics(metrics: Iterable[Metric]) -> Facts:
     ]
 
 
-def _tokens(usage: Totals) -> str:
+def _cost(analysis: Analysis) -> str:
+    usage, info = analysis.usage, analysis.info
+    if info.simulated and not usage.cost_usd:
+        return ""
+    if not info.replay:
+        return wording.cost(analysis)
+    again = f"; {format_usd(usage.cost_usd)} for this replay" if usage.requests else ""
+    return f"{wording.cost(analysis)} {wording.REPLAYED}{again}"
+
+
+def _adapted(setting: str, value: object) -> str:
+    return f"{setting} left out" if value is None else f"{setting}={value}"
+
+
+def _tokens(usage: Totals, info: RunInfo) -> str:
     sent = amount(usage.sent_tokens, "sent")
     read = amount(usage.input_tokens, "in") + _aside(amount(usage.cached_tokens or None, "cached"))
     reasoning = amount(usage.reasoning_tokens or None, "reasoning")
     counted = _joined(read, amount(usage.output_tokens, "out") + _aside(reasoning))
-    return f"{sent}; the server counted {counted}" if counted else sent
+    return f"{sent}; the server counted {counted}" if counted and not info.simulated else sent
 
 
 def _first_token(performance: Performance) -> str:

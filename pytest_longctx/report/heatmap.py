@@ -1,7 +1,7 @@
 """Lays an item's cells out by length and depth, for every kind of report."""
 
 from bisect import bisect_right
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from pytest_longctx.analysis.result import CellResult, ItemResult
 from pytest_longctx.core.grid import Cell
@@ -21,8 +21,7 @@ _LEVELS = (0.25, 0.5, 0.75, 0.95)
 _CHANGE_LEVELS = (0.005, 0.35, 0.7)
 
 
-@dataclass(frozen=True)
-class Heatmap:
+class Heatmap(NamedTuple):
     """The cells of one variant."""
 
     variant: str

@@ -7,7 +7,6 @@ from typing import Any
 
 from pytest_longctx.analysis.result import (
     Analysis,
-    Answer,
     CellResult,
     EffectiveLength,
     Estimate,
@@ -34,19 +33,16 @@ def plain(value: Any) -> Any:
         return value if math.isfinite(value) else None
     if isinstance(value, dict):
         return {key: plain(each) for key, each in value.items()}
-    if isinstance(value, Answer):
-        return plain(value._asdict())
-    if isinstance(value, list | tuple):
-        return [plain(each) for each in value]
     if isinstance(value, SampleResult):
         return plain(_example(value))
-    return plain(_fields(value)) if is_dataclass(value) else str(value)
+    if hasattr(value, "_fields") or is_dataclass(value):
+        return plain(_fields(value))
+    return [plain(each) for each in value] if isinstance(value, list | tuple) else str(value)
 
 
 def _fields(record: Any, *but: str) -> dict[str, Any]:
-    return {
-        each.name: getattr(record, each.name) for each in fields(record) if each.name not in but
-    }
+    names = getattr(record, "_fields", None) or [each.name for each in fields(record)]
+    return {name: getattr(record, name) for name in names if name not in but}
 
 
 def _run(analysis: Analysis) -> dict[str, Any]:

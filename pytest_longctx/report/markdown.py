@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pytest_longctx.analysis.result import Analysis, Comparison, ItemResult
 from pytest_longctx.report import tables, wording
 from pytest_longctx.report.entries import comparisons, entries
-from pytest_longctx.report.facts import Facts, comparison_facts, item_facts, run_facts, setup_facts
+from pytest_longctx.report.facts import Facts, item_facts, run_facts, setup_facts
 from pytest_longctx.report.heatmap import heatmaps, legend, reading
 from pytest_longctx.report.text import clip, one_line
 
@@ -77,17 +77,18 @@ def _details(analysis: Analysis) -> Iterator[str]:
     yield _table(tables.item_table(found))
     yield _table(tables.kind_table(analysis))
     yield _facts(run_facts(analysis))
-    for name, comparison in comparisons(analysis):
-        heading = f"### {_code(name)} against its baseline"
-        yield "\n\n".join((heading, _facts(comparison_facts(comparison)), *_examples(comparison)))
+    for suite, said in comparisons(analysis):
+        heading = f"### {_code(suite.name)} against its baseline"
+        yield "\n\n".join((heading, _facts(said), *_examples(suite.comparison)))
     for entry in found[:MAX_ROWS]:
-        facts = _facts(item_facts(entry.item, analysis.info.window))
+        facts = _facts(item_facts(entry.item, analysis.info))
         yield _folded(entry.name, *_heatmaps(entry.item), facts)
     yield _folded(f"run {analysis.info.id}", _facts(setup_facts(analysis)))
 
 
-def _examples(comparison: Comparison) -> Iterator[str]:
-    examples = {each.sample.slot: each for drop in comparison.drops for each in drop.examples}
+def _examples(comparison: Comparison | None) -> Iterator[str]:
+    drops = comparison.drops if comparison else ()
+    examples = {each.sample.slot: each for drop in drops for each in drop.examples}
     for each in list(examples.values())[:MAX_EXAMPLES]:
         sample = each.sample
         quoted = {

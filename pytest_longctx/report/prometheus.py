@@ -21,6 +21,7 @@ GAUGES = {
     "requests": "Requests sent, retries and probes included.",
     "tokens": "Tokens sent by our count, and input, cached, output and reasoning by the server's.",
     "cost_usd": "What the run cost.",
+    "samples_cost_usd": "What the samples cost when they were drawn, also in a replay.",
     "window_tokens": "The advertised context window.",
     "truncation_ratio": "The share of replies that reached the output limit.",
     "accuracy_ratio": "An item's accuracy.",
@@ -84,6 +85,7 @@ def _run_series(analysis: Analysis) -> Iterator[Series]:
     for kind in ("sent", "input", "cached", "output", "reasoning"):
         yield "tokens", {"type": kind}, getattr(usage, f"{kind}_tokens")
     yield "cost_usd", {}, usage.cost_usd
+    yield "samples_cost_usd", {}, analysis.samples_cost_usd
     yield "window_tokens", {}, analysis.info.window
     yield "truncation_ratio", {}, analysis.performance.truncation_rate
     yield "first_token_seconds", {}, analysis.performance.first_token_seconds

@@ -39,6 +39,7 @@ def kind_table(analysis: Analysis) -> Table:
     """Effective length for each kind beside the advertised window; empty for a single kind."""
     if len(analysis.kinds) < 2:
         return []
+    has_server = not analysis.info.simulated
     header = ["Kind", "Items", "Accuracy", "Effective length", "By the server's count", "Window"]
     rows = [
         [
@@ -46,7 +47,7 @@ def kind_table(analysis: Analysis) -> Table:
             f"{kind.items:,}",
             percent(kind.accuracy) or "not measured",
             _length_label(kind.effective),
-            amount(kind.effective.server_tokens) if kind.effective else "",
+            amount(kind.effective.server_tokens) if kind.effective and has_server else "",
             amount(analysis.info.window),
         ]
         for kind in analysis.kinds

@@ -2,14 +2,15 @@
 
 import textwrap
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from pytest_longctx.analysis.result import Analysis, CellResult, ItemResult
 from pytest_longctx.core.grid import Cell
+from pytest_longctx.core.run import RunInfo
 from pytest_longctx.core.units import plural
 from pytest_longctx.report import tables, wording
 from pytest_longctx.report.entries import Entry, comparisons, entries
-from pytest_longctx.report.facts import Facts, comparison_facts, item_facts, run_facts
+from pytest_longctx.report.facts import Facts, item_facts, run_facts
 from pytest_longctx.report.heatmap import heatmaps, legend, level, reading
 from pytest_longctx.report.text import Tinted, clip, columns_of, one_line, paint, table
 
@@ -45,28 +46,38 @@ def _capped(lines: list[str], limit: int, noun: str) -> list[str]:
     return [*lines[:limit], f"... {wording.left_out(len(lines) - limit, noun)}: {_SEE_ALL}"]
 
 
-@dataclass(frozen=True)
-class _Screen:
+def _has_grid(item: ItemResult) -> bool:
+    return item.plan.cells != (Cell(),)
+
+
+def _outgrows_row(item: ItemResult) -> bool:
+    """Whether there is more to say of an item than its row in the table of items holds."""
+    return _has_grid(item) or bool(item.by_tag or item.metrics or item.notes or item.stability)
+
+
+class _Screen(NamedTuple):
     color: bool
     width: int
 
     def report(self, analysis: Analysis) -> Iterator[list[str]]:
         """Blocks of lines."""
         found = entries(analysis)
-        details = list(self.details(found, analysis.info.window))
-        shown, rest = found[: len(details)], found[len(details) :]
+        info = analysis.info
+        detailed = [each for each in found if len(found) == 1 or _outgrows_row(each.item)]
+        details = list(self.details(detailed, info))
+        shown, rest = detailed[: len(details)], detailed[len(details) :]
         yield from details
-        yield self.wrap("; ".join(legend([entry.item for entry in shown])), "Key: ")
+        yield self.wrap(
+            "; ".join(legend([each.item for each in shown if _has_grid(each.item)])), "Key: "
+        )
         if rest:
-            yield self.wrap(
-                f"Heatmaps of {plural(len(rest), 'more item')} are left out: {_SEE_ALL}"
-            )
+            yield self.wrap(f"Details of {plural(len(rest), 'more item')} are left out: {_SEE_ALL}")
         if len(found) > 1:
             yield _capped(table(tables.item_table(found, findings=1)), MAX_ROWS + 1, "item")
         yield table(tables.kind_table(analysis), "<>><")
         yield from self.comparisons(analysis)
         notes = [("Note", f"{entry.name}: {note}") for entry in rest for note in entry.item.notes]
-        yield self.facts([("Run", analysis.info.id), *run_facts(analysis), *notes])
+        yield self.facts([("Run", info.id), *run_facts(analysis), *notes])
         yield self.verdict(analysis)
 
     def side_by_side(self, analyses: tuple[Analysis, ...]) -> Iterator[list[str]]:
@@ -76,14 +87,15 @@ class _Screen:
     def comparisons(self, analysis: Analysis) -> Iterator[list[str]]:
         compared = comparisons(analysis)
         told: set[tuple[str, str]] = set()
-        for _, comparison in compared[:MAX_BASELINES]:
-            facts = comparison_facts(comparison)
+        for _, facts in compared[:MAX_BASELINES]:
             yield self.facts([fact for fact in facts if fact not in told])
-            told.update(fact for fact in facts if fact[0] == "Changed")
+            told.update(
+                fact for fact in facts if fact[0] == "Changed" or fact[1].startswith("changed:")
+            )
         if rest := len(compared[MAX_BASELINES:]):
             yield [f"... {wording.left_out(rest, 'baseline')}: {_SEE_ALL}"]
 
-    def details(self, found: list[Entry], window: int | None) -> Iterator[list[str]]:
+    def details(self, found: list[Entry], info: RunInfo) -> Iterator[list[str]]:
         """The first items in full. Of many, those without findings make way for any with some."""
         troubled = [entry for entry in found if entry.findings]
         used = 0
@@ -91,8 +103,9 @@ class _Screen:
             if used >= DETAIL_LINES:
                 break
             title = self.paint(one_line(f"{entry.name} ({entry.item.plan.kind})"), "1")
-            maps = _capped(self.heatmaps(entry.item), HEATMAP_LINES, "line")
-            block = [title, *maps, *self.facts(item_facts(entry.item, window), "  ")]
+            grids = self.heatmaps(entry.item) if _has_grid(entry.item) else []
+            maps = _capped(grids, HEATMAP_LINES, "line")
+            block = [title, *maps, *self.facts(item_facts(entry.item, info), "  ")]
             yield block
             used += len(block) + 1
 

@@ -9,7 +9,7 @@ from pytest_longctx.core.run import RunInfo
 from pytest_longctx.core.units import format_amount, format_usd, plural
 
 SIMULATION = "a simulation, not a real model"
-REPLAYED = "a replay sends nothing"
+REPLAYED = "for the replayed samples, when they were drawn"
 VERDICTS = {"pass": "Passed", "fail": "Failed", "partial": "Partial", "error": "Error"}
 MEANINGS = {
     "pass": "Every check that decides was met.",
@@ -54,11 +54,9 @@ def amount(count: float | None, unit: str = "") -> str:
 
 
 def cost(analysis: Analysis) -> str:
-    """A replay is free, which says nothing of the model: give its price for a sample instead."""
-    if analysis.usage.requests or not analysis.info.replay:
-        return format_usd(analysis.usage.cost_usd)
-    each = analysis.performance.cost_usd
-    return format_usd(each) + ("" if each is None else " a sample")
+    """A replay is free, which says nothing of the model: give what its samples cost instead."""
+    paid = analysis.samples_cost_usd if analysis.info.replay else analysis.usage.cost_usd
+    return "none" if analysis.info.simulated and not paid else format_usd(paid)
 
 
 def metric(value: float | None) -> str:
@@ -77,7 +75,7 @@ def flips(stability: Stability | None) -> str:
 
 def sensitivity(comparison: Comparison) -> str:
     if comparison.detectable is None:
-        return "too few samples to prove any drop"
+        return "too few samples to catch any but a very large drop"
     return f"would catch a drop of {phrases.points(comparison.detectable)} everywhere"
 
 
@@ -117,7 +115,13 @@ def reply_text(reply: Reply) -> str:
 
 
 def rerun_command(info: RunInfo, node_id: str) -> str:
-    options = {"model": info.model, "judge": info.judge, "tokenizer": info.tokenizer}
+    options = {
+        "model": info.model,
+        "base-url": info.base_url,
+        "judge": info.judge,
+        "tokenizer": info.tokenizer,
+        "baseline": info.baseline,
+    }
     flags = (f"--longctx-{name}={value}" for name, value in options.items() if value)
     return shlex.join(["pytest", node_id, *flags])
 

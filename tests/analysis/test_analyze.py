@@ -4,7 +4,7 @@ import pytest
 
 from pytest_longctx.analysis.analyze import analyze
 from pytest_longctx.core.chat import Reply, Usage
-from pytest_longctx.core.grid import Cell
+from pytest_longctx.core.grid import Cell, CellKey, Thresholds
 from pytest_longctx.core.run import Charge
 from pytest_longctx.core.score import Outcome, Score
 from tests.support import runs
@@ -118,7 +118,7 @@ def test_usage_counts_every_request_and_unknown_is_not_zero():
 def test_a_pipeline_uses_what_its_readers_were_sent():
     run = runs.simulate()
     reader = Charge("pipeline", 500, Reply(usage=Usage(input_tokens=520, output_tokens=3)), 0.01)
-    run.charges = [Charge("sample", 200_000, Reply()), reader]
+    run.charges = [reader]
     usage = analyze(run).usage
     assert (usage.sent_tokens, usage.input_tokens, usage.cost_usd) == (500, 520, 0.01)
 
@@ -160,3 +160,54 @@ def test_a_run_can_stand_in_for_the_baseline():
     run = runs.simulate(model=runs.up_to(64_000), name="model-b", updating=True)
     comparison = analyze(run, against=runs.simulate(id="earlier")).suites[0].comparison
     assert (comparison.source, comparison.drops[0].where) == ("earlier", "128k and up")
+
+
+def test_a_pipeline_has_no_truncation_to_check():
+    run = runs.simulate(pipeline=True)
+    for sample in [each for held in run.samples.values() for each in held.values()]:
+        run.add(replace(sample, predicted_tokens=None))
+    assert analyze(run).notes == ()
+
+
+def unread_past(limit, outcome):
+    return lambda cell, slot: outcome if cell.length > limit else float(cell.depth > 0)
+
+
+@pytest.mark.parametrize("baseline", [None, runs.recorded()], ids=["thresholds", "baseline"])
+@pytest.mark.parametrize(
+    ("outcome", "cause"),
+    [
+        (Outcome.INPUT_CUT, "45 of 75 prompts arrived cut; for one, simulated input_cut"),
+        (Outcome.OVERFLOW, "the server refused 45 of 75 prompts as too long"),
+    ],
+)
+def test_a_run_that_is_red_for_unread_prompts_says_so_first(outcome, cause, baseline):
+    analysis = analyze(runs.simulate(model=unread_past(32_000, outcome), baseline=baseline))
+    assert (analysis.verdict, analysis.reasons[0][: len(cause)]) == ("fail", cause)
+    if baseline:
+        examples = analysis.suites[0].comparison.drops[0].examples
+        assert {each.sample.score.outcome for each in examples} == {outcome}
+
+
+def test_unread_prompts_that_decide_nothing_come_last():
+    suite = runs.suite(runs.item(thresholds=Thresholds(effective_length=32_000)))
+    reasons = analyze(runs.simulate(suite, model=unread_past(64_000, Outcome.OVERFLOW))).reasons
+    assert ["refused" in reason for reason in reasons] == [False, False, True]
+
+
+def test_a_partial_run_says_once_what_it_lacks():
+    options = {"select": lambda cell: cell.length == 8_000, "baseline": runs.recorded()}
+    assert analyze(runs.simulate(**options)).reasons == ("20 of 25 cells went unmeasured",)
+    assert "--longctx-gate" in analyze(runs.simulate(**options, gate="auto")).reasons[-1]
+
+
+def test_failures_under_the_users_xfail_mark_do_not_fail_the_run():
+    run = runs.simulate(model=lambda cell, slot: 0.0, baseline=runs.recorded())
+    assert analyze(run).verdict == "fail"
+    run.xfailed.add(CellKey(runs.SUITE, "", "baseline"))
+    assert analyze(run).verdict == "pass"
+    run = runs.simulate(model=lambda cell, slot: 0.0)
+    run.xfailed |= run.selected
+    assert analyze(run).verdict == "fail"
+    run.xfailed.add(CellKey(runs.SUITE, "checksum", "effective_length"))
+    assert analyze(run).verdict == "pass"

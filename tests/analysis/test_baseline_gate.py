@@ -1,4 +1,5 @@
 from dataclasses import replace
+from math import comb
 
 import pytest
 
@@ -77,7 +78,17 @@ def four_lost(cell, slot):
 def test_an_unproven_drop_is_listed_and_the_rate_can_be_set():
     verdict, found, _ = gated(four_lost)
     assert (verdict.status, [each.where for each in found.suspicious]) == ("pass", ["64k"])
+    assert verdict.summary.endswith("but look at checksum, 64k (100% to 73%)")
     assert gated(four_lost, rules={"false_alarm_rate": 0.1})[0].status == "fail"
+
+
+def test_shared_haystacks_take_more_evidence():
+    def six_lost(cell, slot):
+        return float(not (cell.length == 64_000 and slot.repeat + cell.depth <= 1))
+
+    rules = {"false_alarm_rate": 0.012}
+    assert gated(six_lost, rules=rules)[0].status == "fail"
+    assert gated(six_lost, runs.item(share_haystack=True), rules=rules)[0].status == "pass"
 
 
 def test_suites_share_the_false_alarm_rate():
@@ -165,7 +176,7 @@ def test_the_order_of_arrival_changes_no_request_and_no_verdict(seed):
             unsettled.remove(cell)
     orderly = runs.simulate(suite, model=model, baseline=baseline)
     assert run.samples == orderly.samples
-    assert analyze(run) == replace(analyze(orderly), seconds=None)
+    assert analyze(run) == analyze(orderly)._replace(seconds=None)
 
 
 def test_shards_confirm_their_own_cells_and_a_replay_needs_them_all():
@@ -209,7 +220,7 @@ def test_a_collapse_on_one_document_is_named():
 def test_one_question_that_collapses_over_its_grid_fails():
     grid = runs.item("notice", fresh=False)
     verdict, _, run = gated(lose_questions("notice"), runs.item(), grid)
-    assert verdict.summary.startswith("worse than model-a in notice: 100% to 0%, 25 lost")
+    assert verdict.summary.startswith("worse than its baseline in notice: 100% to 0%, 25 lost")
     assert len(run.charges) == 150
 
 
@@ -232,12 +243,45 @@ def test_questions_that_two_models_trade_are_only_suspicious():
 
 @pytest.mark.parametrize(
     ("count", "lost", "status"),
-    [(20, 1, "pass"), (20, 8, "fail"), (4, 4, "fail"), (3, 3, "fail"), (3, 1, "pass")],
+    [
+        (20, 1, "pass"),
+        (20, 8, "fail"),
+        (4, 4, "fail"),
+        (3, 3, "fail"),
+        (3, 1, "pass"),
+        (6, 4, "fail"),
+        (6, 3, "pass"),
+    ],
 )
 def test_a_suite_of_single_questions_is_pooled(count, lost, status):
     items = [runs.questions(1, f"i{n}", repeats=3) for n in range(count)]
     verdict, _, _ = gated(lose_questions(*(f"i{n}" for n in range(lost))), *items)
     assert verdict.status == status
+
+
+def singles(count, path=runs.SUITE):
+    return runs.suite(*(runs.questions(1, f"i{n}") for n in range(count)), path=path)
+
+
+def test_five_of_six_questions_lost_fail_beside_other_suites():
+    suites = [singles(6, f"s{n}.longctx.yaml") for n in range(3)]
+    lost = without(lambda cell, slot: slot.suite[:2] == "s0" and slot.item != "i5")
+    analysis = analyze(runs.simulate(*suites, model=lost, baseline=runs.recorded(*suites)))
+    assert analysis.verdict == "fail"
+    assert "the suite as a whole: 100% to 17%, 5 lost" in analysis.reasons[0]
+
+
+@pytest.mark.parametrize("count", [3, 6, 8, 12])
+def test_a_small_suite_keeps_the_false_alarm_rate_when_every_answer_is_a_coin_toss(count):
+    suite, ids, chance = singles(count), [f"i{n}" for n in range(count)], 0
+    for gained in range(count // 2):
+        baseline = runs.recorded(suite, model=lose_questions(*ids[:gained]))
+        for lost in range(gained + 1, count - gained + 1):
+            run = runs.simulate(suite, model=lose_questions(*ids[-lost:]), baseline=baseline)
+            if analyze(run).verdict == "fail":
+                ways = comb(count, lost) * comb(count - lost, gained)
+                chance += ways * 0.25 ** (lost + gained) * 0.5 ** (count - lost - gained)
+    assert 0 < chance <= 0.02
 
 
 def test_a_small_item_that_loses_everything_fails_beside_a_noisy_grid():

@@ -26,7 +26,7 @@ def judged(item, **options):
 def test_a_miss_shows_question_expected_reply_and_outcome():
     verdict, _ = judged(one_cell(), model=missing(1))
     assert verdict.status == "fail"
-    assert verdict.summary == "2 of 3 right: 67%, under the 95% required (1 wrong)"
+    assert verdict.summary == "2 of 3 right (1 wrong): 67%, under the 95% required"
     assert verdict.details == (
         "question: What is the checksum for record 7730015?",
         "expected: 4821",

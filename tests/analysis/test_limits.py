@@ -78,3 +78,11 @@ def test_an_update_accepts_a_new_price_even_with_the_same_answers():
     run = changed(limits, dearer, updating=True)
     accepted = update_baseline(run, run.suites[runs.SUITE]).text
     assert gate(limits, dearer, accepted).status == "pass"
+
+
+def test_a_simulation_that_costs_nothing_does_not_meet_a_limit_on_cost():
+    def free(sample):
+        return replace(sample, cost_usd=0.0)
+
+    assert gate({"cost_usd": Limit(7)}, free).status == "pass"
+    assert gate({"cost_usd": Limit(7)}, free, simulated=True).status == "skip"

@@ -124,3 +124,29 @@ def test_which_gates_exist():
     assert item_gates(runs.questions(3)) == item_gates(runs.item(kind="python")) == []
     assert suite_gates(runs.suite()) == ["baseline"]
     assert suite_gates(runs.suite(limits={"cost_usd": Limit(1)})) == ["baseline", "limits"]
+
+
+@pytest.mark.parametrize(
+    ("thresholds", "demand"),
+    [
+        ({"accuracy": 0.9}, "every length must reach 90% accuracy in each cell"),
+        ({"relative": 0.85}, "every length must keep 85% of the short-context score"),
+    ],
+)
+def test_the_gate_quotes_the_threshold_that_was_written(thresholds, demand):
+    _, item = result(runs.up_to(32_000), needing(**thresholds))
+    assert item.gates["effective_length"].summary == f"effective length 32k, but {demand}"
+
+
+def test_a_written_length_decides_beside_a_baseline_and_a_single_miss_names_the_remedy():
+    def unlucky(cell, slot):
+        return float((cell.id, slot.repeat) != ("len32k-depth0", 0))
+
+    wish = Thresholds(effective_length=64_000)
+    verdict, item = result(unlucky, runs.item(thresholds=wish), baseline=runs.recorded())
+    assert (verdict, "`max_repeats: 20`" in item.gates["effective_length"].summary) == (
+        "fail",
+        True,
+    )
+    patient = runs.item(thresholds=wish, max_repeats=20)
+    assert result(unlucky, patient, baseline=runs.recorded())[0] == "pass"

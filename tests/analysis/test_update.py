@@ -201,3 +201,10 @@ def test_a_python_test_that_did_not_run_blocks_a_change_of_model():
     assert list(outcomes(update(tests("a"), both, True, name="model-b").text)) == [
         ("a", "whole", "")
     ]
+
+
+def test_adapted_settings_are_recorded_and_never_compared():
+    baseline = runs.recorded(adapted={"temperature": None})
+    assert '"adapted": {"temperature": null}' in baseline
+    run = runs.simulate(baseline=baseline, updating=True, select=lambda cell: cell.length == 8_000)
+    assert "up to date" in update_baseline(run, run.suites[runs.SUITE]).verdict.summary

@@ -21,6 +21,13 @@ def test_the_standard_grid_stays_under_a_megabyte_with_long_replies():
     assert len(render(analyze(run)).encode()) < 1_000_000
 
 
+def test_the_rerun_command_reaches_the_same_server_with_the_same_prompt():
+    [run] = cells_of(simulate(base_url="http://127.0.0.1:8000/v1", tokenizer="words"))[0]["runs"]
+    assert run["commands"]["Run this cell again"].endswith(
+        "--longctx-base-url=http://127.0.0.1:8000/v1 --longctx-tokenizer=words"
+    )
+
+
 def test_commands_survive_the_shell():
     name, model = "it's $(here)", "python:my models:ask"
     [run] = cells_of(simulate(items=[item(name)], model=model, judge="sim:judge"))[0]["runs"]

@@ -1,5 +1,4 @@
 import json
-from dataclasses import replace
 
 from pytest_longctx.analysis.analyze import analyze
 from pytest_longctx.report.json import render
@@ -26,7 +25,7 @@ def test_what_is_unknown_is_null():
 
 
 def test_a_figure_that_is_no_number_is_null():
-    analysis = replace(analyze(simulate()), seconds=float("nan"))
+    analysis = analyze(simulate())._replace(seconds=float("nan"))
     assert json.loads(render(analysis))["seconds"] is None
 
 

@@ -35,12 +35,12 @@ def test_the_report_is_ascii_and_colour_only_adds_to_it():
 
 
 def test_a_regression_is_described_and_the_verdict_comes_last():
-    analysis = analyze(simulate(lost_in_middle, before=perfect))
+    analysis = analyze(simulate(lost_in_middle, before=perfect, simulated=False))
     text = terminal.render(analysis, color=False, width=1000)
     for pattern in (
         r"Effective length +64k \(64k by the server's count, window 256k\)",
         r"Depth curve +lost in the middle",
-        r"Baseline +sim:old in evals/baselines/retrieval.sim.json",
+        r"Baseline +sim:old in evals/baselines/retrieval.main.json",
         r"Tokens +6.48M sent",
         r"Cost +\$8.10",
         r"First token +3\.\d+ s",
@@ -49,7 +49,7 @@ def test_a_regression_is_described_and_the_verdict_comes_last():
     ):
         assert re.search(pattern, text), pattern
     assert text.split("\n\n")[-1].splitlines()[:2] == [
-        "Verdict: FAILED for sim:new (a simulation, not a real model)",
+        "Verdict: FAILED for sim:new",
         f"  - {analysis.reasons[0]}",
     ]
 
@@ -69,13 +69,34 @@ def test_decay_is_stated_for_each_tier():
 
 
 def test_an_unknown_price_is_not_zero():
-    assert re.search(r"Cost +unknown", shown(simulate(price=None)))
+    assert re.search(r"Cost +unknown", shown(simulate(price=None, simulated=False)))
 
 
 def test_a_replay_does_not_make_the_model_look_free():
-    run = simulate(replay=True)
+    run = simulate(replay=True, simulated=False)
     run.charges.clear()
-    assert re.search(r"Cost +\$0.11 a sample", shown(run))
+    assert re.search(r"Cost +\$8.10 for the replayed samples", shown(run))
+
+
+def test_a_simulation_has_no_server_and_no_bill():
+    text = shown(simulate(items=[item(), item("chain", kind="call_chain")], price=0.0))
+    assert "Verdict: PASSED for sim:new (a simulation, not a real model)" in text
+    assert not re.search("server|Cost", text)
+
+
+def test_an_update_says_once_what_changed():
+    text = shown(simulate(lost_in_middle, before=perfect, updating=True), width=200)
+    assert [text.count(part) for part in ("sim:old to sim:new", "18 lost", "updated")] == [1, 1, 1]
+
+
+def test_single_questions_take_a_row_each_and_no_heatmap():
+    questions = [runs.item(f"q{n}", [None], [None], fresh=False) for n in range(3)]
+    assert shown(simulate(items=questions)).split()[:4] == ["Item", "Accuracy", "q0", "100%"]
+
+
+def test_settings_that_the_server_made_the_run_change_are_stated():
+    run = simulate(adapted={"temperature": None, "reasoning_tokens": 16_000})
+    assert re.search("Adapted +temperature left out, reasoning_tokens=16000", shown(run))
 
 
 @pytest.mark.parametrize("width", [50, 80, 200])
@@ -124,7 +145,8 @@ def test_metrics_stand_with_their_thresholds_and_parts():
 
 
 def test_several_kinds_get_a_table_beside_the_window():
-    text = shown(simulate(lost_in_middle, [item(), item("chain", kind="call_chain")]))
+    items = [item(), item("chain", kind="call_chain")]
+    text = shown(simulate(lost_in_middle, items, simulated=False))
     assert re.search(r"^call_chain +1 +76% +64k +64k +256k$", text, re.MULTILINE)
 
 

@@ -46,7 +46,8 @@ def simulate(answer=perfect, items=None, *, before=None, text=None, price=1.25e-
     `before` answers for the baseline, and `text` stands for every question and reply.
     """
     suite = runs.suite(*items or [item()])
-    stored = _baseline(simulate(before, items, text=text, model="sim:old")) if before else None
+    old = {"model": "sim:old", "simulated": info.get("simulated", True)}
+    stored = _baseline(simulate(before, items, text=text, **old)) if before else None
     defaults = {"model": "sim:new", "simulated": True, "window": 256_000, "id": "20270102-090000"}
     run = runs.plan(suite, baseline=stored, **defaults | info)
     for plan in suite.items:

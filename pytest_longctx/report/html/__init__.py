@@ -7,6 +7,7 @@ from importlib.resources import files
 from pytest_longctx.analysis.result import Analysis
 from pytest_longctx.core import units
 from pytest_longctx.report import facts, heatmap, tables, wording
+from pytest_longctx.report.entries import comparisons
 from pytest_longctx.report.html.page import Page
 from pytest_longctx.report.text import printable
 
@@ -25,6 +26,7 @@ def render(*analyses: Analysis) -> str:
     )
     environment.globals.update(wording=wording, tables=tables, facts=facts, units=units)
     environment.globals.update(level=heatmap.level, change_level=heatmap.change_level)
+    environment.globals.update(comparisons=comparisons)
     environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
     style, script = (
         (files(__name__) / "templates" / name).read_text("utf-8")
