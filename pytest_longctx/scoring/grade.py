@@ -7,7 +7,7 @@ from pytest_longctx.core.chat import Reply, Request
 from pytest_longctx.core.errors import LongctxError
 from pytest_longctx.core.score import Outcome, Reference, Score
 from pytest_longctx.core.tokenizer import Tokenizer
-from pytest_longctx.scoring.base import Scorer, scored
+from pytest_longctx.scoring.base import Scorer, clip, scored
 from pytest_longctx.scoring.judge import Judge
 from pytest_longctx.scoring.rule import judges, name_of
 from pytest_longctx.scoring.text import is_refusal, strip_reasoning
@@ -78,12 +78,18 @@ def unanswered(reply: Reply) -> tuple[Outcome, str] | None:
 def _apply(scorer: Scorer, reply: Reply, reference: Reference) -> Score:
     """A scorer that breaks says nothing about the model, and must not lose a paid reply."""
     try:
-        return scorer.score(reply, reference)
+        score: object = scorer.score(reply, reference)
     except LongctxError as error:
         return scored(Outcome.ERROR, "", str(error))
-    except Exception as error:
-        cause = f"{type(error).__name__}: {error}"
-        return scored(Outcome.ERROR, "", f"the scorer `{name_of(scorer)}` raised {cause}")
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:  # pytest.fail and sys.exit raise no Exception
+        problem = f"raised {type(error).__name__}: {error}"
+    else:
+        if isinstance(score, Score):
+            return score
+        problem = f"returned {clip(repr(score))}; its `score` method must return a Score"
+    return scored(Outcome.ERROR, "", f"the scorer `{name_of(scorer)}` {problem}")
 
 
 def _combined(scores: Sequence[Score]) -> Score:

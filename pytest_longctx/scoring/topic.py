@@ -45,7 +45,8 @@ class Topic:
     def is_counterpart(self, lead: str, tail: str) -> bool:
         """Whether a value's clause gives a start for the end asked, or a month's for a year's."""
         if re.search(r"\b(?:when|date)\b", self._asked):
-            return self._is_other(_ENDS, lead)
+            last = re.search(r"(?:\d )?\b[a-z]+(?::| (?:on|date|is|was|from)\b)*+ $", lead)
+            return last is not None and self._is_other(_ENDS, last[0])
         per = re.match(r"(?: per | an? | each |/)[a-z]+|(?= [a-z]+ly\b) [a-z]+", tail)
         return per is not None and self._is_other(_PERIODS, per[0])
 

@@ -137,6 +137,7 @@ REPLIES = {
             "Monday, 30th June 2025",
             "The warranty starts on 1 July 2023 and ends on 30 June 2025.",
             "It runs from 1 July 2023 to 30 June 2025.",
+            "Counting two years from the start gives 30 June 2025.",
             "- Start: 1 July 2023\n- Expiry: 30 June 2025",
         ],
         "wrong": [

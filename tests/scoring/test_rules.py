@@ -228,3 +228,20 @@ def test_each_suite_gets_the_module_beside_it_and_no_path_is_serialised(tmp_path
     assert passes == [True, False, True]
     a, b, moved = (json.dumps(each.model_dump(mode="json")) for each in holders.values())
     assert a == moved != b
+
+
+@pytest.mark.parametrize(
+    ("act", "reason"),
+    [
+        (lambda: True, "returned True; its `score` method must return a Score"),
+        (lambda: pytest.fail("no"), "raised Failed: no"),
+    ],
+)
+def test_a_scorer_that_gives_no_score_is_an_error_that_names_it(act, reason):
+    class Careless(Scorer):
+        def score(self, reply, reference):
+            return act()
+
+    result = grade([Careless()], Reply("x"), Reference("x"))
+    assert result.outcome == "error"
+    assert result.reason.endswith(f"Careless` {reason}")
