@@ -161,7 +161,7 @@ def read_journal(lines: Iterable[bytes], name: str, *, with_dropped: bool = Fals
     """Read a run back, passing over torn lines. Cells that were dropped may have been paid for."""
     run = None
     for text in lines:
-        with contextlib.suppress(ValidationError):
+        with contextlib.suppress(ValidationError, LookupError):
             if text.startswith(b'{"format":') and _version().validate_json(text).format > FORMAT:
                 raise LongctxError(f"{name} is in a newer format; upgrade pytest-longctx")
             line = _reader().validate_json(text)

@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 
 from pytest_longctx.analysis.referee import Referee
+from pytest_longctx.analysis.thresholds import demanded_length
 from pytest_longctx.core.chat import Request, Usage
 from pytest_longctx.core.grid import CellKey, Slot
 from pytest_longctx.engine.budget import Amount, Budget, ceiling_price
@@ -53,12 +54,13 @@ class Forecast:
         }
 
     def expected(self, key: CellKey) -> Bill:
-        """Every first sample once; under search, the scouts alone."""
+        """Every first sample once; under search, what it takes of a model that never fails."""
         info, limit = self._sources.info, self._workload[key].item.max_output_tokens
+        only_scouts = info.search and not self._searched_in_full(key)
         sizes = Counter(
             (self.tokens(slot), self._caching.get(slot))
             for slot in self._workload.slots(key)
-            if not (self._paid(slot) or (info.search and slot.repeat))
+            if not (self._paid(slot) or (only_scouts and slot.repeat))
         )
         total = Bill()
         for (tokens, caching), count in sizes.items():
@@ -87,6 +89,17 @@ class Forecast:
         return self._workload.selected[slot.cell_key].length or self._tokens(
             slot._replace(repeat=0)
         )
+
+    def _searched_in_full(self, key: CellKey) -> bool:
+        length = self._workload.selected[key].length or 0
+        return (
+            length <= demanded_length(self._workload[key].plan) or length == self._longest[key[:2]]
+        )
+
+    @cached_property
+    def _longest(self) -> dict[tuple[str, str], int]:
+        lengths = sorted((cell.length or 0, key) for key, cell in self._workload.selected.items())
+        return {key[:2]: length for length, key in lengths}
 
     def _count_tokens(self, slot: Slot) -> int:
         return self._workload[slot].probe(slot).request.tokens

@@ -44,7 +44,7 @@ def _facts(evaluation: Evaluation) -> list[str]:
     planned = sum(len(workload.slots(key)) for key in workload.selected)
     facts = [
         f"{done:,} of {plural(planned, 'sample')}" if done < planned else plural(done, "sample"),
-        f"{format_amount(sum(charge.tokens for charge in run.charges))} tokens sent",
+        f"{format_amount(sum(charge.tokens for charge in run.charges))} tokens spent",
         f"{evaluation.lanes.busy} in flight",
     ]
     if cost := sum(charge.cost_usd or 0 for charge in run.charges):

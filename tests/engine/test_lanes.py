@@ -59,3 +59,16 @@ def test_requests_per_minute_are_spread_evenly(monkeypatch):
 def test_no_minute_holds_more_tokens_than_allowed_unless_one_request_does(monkeypatch):
     sizes = [400, 400, 400, 400, 5000, 1]
     assert send_times(monkeypatch, Pace(None, 1000), sizes) == [0, 0, 60, 60, 120, 180]
+
+
+def test_a_task_cancelled_just_as_its_turn_comes_gives_the_lane_back():
+    async def busy_afterwards():
+        lanes = Lanes(1)
+        waiting = asyncio.create_task(lanes.enter((0, 0)))
+        while not lanes.busy:
+            await asyncio.sleep(0)
+        assert waiting.cancel()
+        await asyncio.wait([waiting])
+        return lanes.busy
+
+    assert asyncio.run(busy_afterwards()) == 0

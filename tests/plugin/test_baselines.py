@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from pytest_longctx.engine.store import open_journal
 from tests.support.project import GRID
 from tests.support.server import error, read_needle
 
@@ -149,3 +150,18 @@ def test_workers_in_other_folders_give_the_same_run(project, baseline, tmp_path)
     assert len(project.journals) == 2
     assert list(tmp_path.glob("a/**/grid.longctx.yaml"))
     assert not list(tmp_path.glob("**/journal.jsonl"))
+
+
+def test_a_setting_that_the_server_rejects_does_not_split_updates_or_shards(project):
+    def respond(request):
+        if "temperature" in request.body and request.tokens > 750:
+            return error(400, "Unsupported parameter: temperature")
+        return read_needle(request)
+
+    project.suite()
+    project.server.respond = respond
+    for flags in [(), ("-k", "len500"), ("-k", "len1k")]:
+        assert project.ask("--snapshot-update", *flags).ret == 0
+    shards = [f"--longctx-replay={journal}" for journal in project.journals[1:]]
+    assert project.pytest(*shards, "--longctx-gate=baseline").ret == 0
+    assert open_journal(project.journals[-1]).info.adapted == {"temperature": None}

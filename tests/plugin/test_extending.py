@@ -1,3 +1,4 @@
+from pytest_longctx.engine.store import open_journal
 from tests.support.server import error
 
 SCORER = """
@@ -70,11 +71,7 @@ def test_a_kind_and_a_provider_come_from_a_nested_conftest(project, workers):
 
 def test_a_judge_is_required_counted_and_its_failure_is_not_a_miss(project):
     project.suite(COLOUR.format(score="{judge: {rubric: Names the colour.}}"))
-    project.write("pyproject.toml", f"""
-        [tool.longctx.models.grader]
-        model = "openai:grader"
-        base_url = "{project.server.url}"
-    """)  # fmt: skip
+    project.profile("grader")
     assert project.ask().ret == 4
     assert not project.server.requests
 
@@ -90,16 +87,17 @@ def test_a_judge_is_required_counted_and_its_failure_is_not_a_miss(project):
     assert [request.body["model"] for request in project.asked] == ["grader"]
     project.server.requests.clear()
     assert project.pytest("--longctx-replay=last").ret == 0
+    assert project.pytest(f"--longctx-replay={project.journals[-1]}").ret == 0
     assert not project.server.requests
+    project.suite(COLOUR.format(score="{judge: {rubric: Names a shade.}}"))
+    for _ in range(2):
+        assert project.pytest("--longctx-replay=last", "--longctx-judge=grader").ret == 0
+        assert len(project.server.requests) == 1
 
 
 def test_a_pipelines_own_calls_are_counted_and_its_retrieval_is_measured(project):
     project.suite()
-    project.write("pyproject.toml", f"""
-        [tool.longctx.models.reader]
-        model = "openai:reader"
-        base_url = "{project.server.url}"
-    """)  # fmt: skip
+    project.profile("reader", "prices = {input = 1, output = 1}")
     project.write("rag.py", """
         from dataclasses import replace
 
@@ -109,8 +107,17 @@ def test_a_pipelines_own_calls_are_counted_and_its_retrieval_is_measured(project
             return replace(reply, retrieved=page)
     """)  # fmt: skip
     flags = "--longctx-model=python:rag:first_page", "--longctx-tokenizer=words"
-    result = project.pytest(*flags, "--longctx-concurrency=1")
-    assert len(project.server.requests) == 8
+    result = project.pytest(*flags, "--longctx-concurrency=1", "--longctx-budget=2k")
+    assert len(project.server.requests) == project.report["usage"]["requests"] == 8
+    assert "no token count" not in result.text
     assert project.outcomes["correct"] == 4
     assert "input_cut" not in project.outcomes
     result.stdout.re_match_lines([r".*retrieval_hit = 0.50"])
+    assert project.pytest(*flags, "--longctx-budget=1usd").ret == 1
+    assert set(project.outcomes) <= {"correct", "abstained"}
+    samples = open_journal(project.journals[-1]).samples
+    assert all(sample.cost_usd > 0 for cell in samples.values() for sample in cell.values())
+    (project.path / "pyproject.toml").unlink()
+    result = project.pytest(*flags)
+    assert (result.ret, result.parseoutcomes()["failed"]) == (75, 1)
+    assert "`reader` is not a profile" in result.text

@@ -55,6 +55,13 @@ def test_some_failed_calls_stay_in_sight_and_resume_retries_only_them(project, w
     assert project.outcomes == {"correct": GRID_SAMPLES}
 
 
+def test_an_outage_seen_by_every_worker_is_still_an_outage(project):
+    project.suite()
+    project.server.respond = lambda request: error(400)
+    assert project.ask("-n2", "--dist=each").ret == 75
+    assert len(project.asked) == GRID_SAMPLES
+
+
 def test_a_miss_beside_an_outage_is_a_failure(project):
     project.suite()
     project.server.respond = lambda request: error(400) if request.tokens > 750 else "no idea"

@@ -80,3 +80,16 @@ def test_a_cut_prompt_fails_even_a_test_that_checks_the_text_itself(project):
     project.server.respond = lambda request: Answer("7711", input_tokens=min(request.tokens, 2000))
     assert project.ask().ret == 1
     assert project.outcomes == {"input_cut": 1}
+
+
+def test_each_parameter_gets_its_own_reply_and_a_short_line_in_the_journal(project):
+    project.write("test_signs.py", """
+        import pytest
+
+        @pytest.mark.parametrize("n", range(-100, 100))
+        def test_sign(longctx, n):
+            assert longctx.ask(f"Say {n}.", simulated=str(n)).text == str(n)
+    """)  # fmt: skip
+    project.pytest("--longctx-model=sim:strong").assert_outcomes(passed=200)
+    assert project.outcomes == {"correct": 200}
+    assert project.journals[0].stat().st_size < 200 * 3000

@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 import pytest
 
 from tests.support.project import GRID, GRID_SAMPLES, is_probe, wait_until
-from tests.support.server import Answer, read_needle
+from tests.support.server import Answer, error, read_needle
 
 WIDE = """
 items:
@@ -95,6 +95,41 @@ def test_a_partial_run_is_red_when_a_gate_was_asked_for(project, workers):
     result = project.ask("-k", "len500", "--longctx-gate=thresholds", *workers)
     assert result.ret == 1
     assert "FAILED grid.longctx.yaml::checksum::effective_length" in result.text
+
+
+def test_a_suite_that_is_left_out_whole_makes_the_run_partial(project):
+    project.suite()
+    project.suite(name="other")
+    assert project.ask("-k", "not other", "--longctx-gate=auto").ret == 1
+    assert project.report["verdict"] == "partial"
+
+
+def test_an_xfail_mark_excuses_a_miss_but_not_an_outage(project):
+    project.suite(GRID + "    marks: xfail\n")
+    project.server.respond = lambda request: "no idea"
+    assert project.ask("-k", "len500").ret == 0
+    project.server.respond = lambda request: error(400)
+    assert project.ask().ret == 75
+
+
+def test_stepwise_passes_over_only_the_cells_that_ran(project):
+    project.suite("""
+        defaults: {kind: niah, depths: [50%], repeats: 1}
+        items: [{id: long, lengths: [2k]}, {id: short, lengths: [500]}]
+    """)
+    project.server.respond = lambda request: "no idea"
+    assert project.ask("--sw").ret == 1
+    project.server.respond = read_needle
+    assert project.ask("--sw").ret == 0
+    assert project.outcomes == {"correct": 2}
+
+
+def test_a_gate_outside_the_rootdir_fails_once(project):
+    project.suite("items: [{id: a, kind: niah, lengths: [500], depths: [0%]}]")
+    project.write("elsewhere/empty.txt", "")
+    project.server.respond = lambda request: "no idea"
+    result = project.ask("--rootdir=elsewhere", "grid.longctx.yaml")
+    assert result.parseoutcomes()["failed"] == 2
 
 
 def test_skipped_and_unmarked_items_cost_nothing(project, workers):
@@ -212,6 +247,7 @@ def test_every_mistake_in_a_suite_is_reported_before_any_request(project):
         ("--longctx-baseline=../x", "file name"),
         ("--longctx-label=int4", "KEY=VALUE"),
         ("--longctx-model=", "is empty"),
+        ("--longctx-html=pytest.ini/report.html", "pytest.ini is not a folder"),
     ],
 )
 def test_a_bad_option_is_a_usage_error(project, flag, message):

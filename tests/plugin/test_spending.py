@@ -1,4 +1,5 @@
 import json
+import socket
 import threading
 
 import pytest
@@ -6,19 +7,11 @@ import pytest
 from tests.support.project import GRID, GRID_SAMPLES, is_probe, wait_until
 from tests.support.server import Answer, error, read_needle
 
-PRICED = """
-[tool.longctx.models.priced]
-model = "openai:stand-in"
-base_url = "{url}"
-window = 1000
-prices = {{input = 1000, output = 1000}}
-"""
-
 
 @pytest.fixture
 def priced(project):
     """A dollar buys a thousand tokens."""
-    project.write("pyproject.toml", PRICED.format(url=project.server.url))
+    project.profile("priced", "window = 1000\nprices = {input = 1000, output = 1000}")
     project.served = ["--longctx-model=priced", "--longctx-tokenizer=words"]
     project.suite(GRID + "    max_output_tokens: 20\n")
     return project
@@ -106,6 +99,25 @@ def test_a_killed_run_resumes_for_the_price_of_what_was_in_flight(project):
     assert project.ask("--longctx-resume").ret == 0
     assert not project.server.requests
     assert len(project.journals) == 1
+
+
+def test_attempts_that_reached_no_server_leave_the_budget_to_the_resumed_run(project):
+    project.suite()
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        url = f"--longctx-base-url=http://127.0.0.1:{silent.getsockname()[1]}/v1"
+        assert project.ask(url, "--longctx-retries=0").ret == 75
+    assert project.ask("--longctx-resume", "--longctx-budget=7k").ret == 0
+
+
+def test_replies_outlive_a_fixture_that_fails_after_they_were_bought(project):
+    project.suite()
+    project.ask()
+    project.write("conftest.py", "import pytest\n@pytest.fixture(autouse=True)\ndef down(): 1 / 0")
+    assert project.ask("--longctx-resume").ret == 1
+    (project.path / "conftest.py").unlink()
+    assert project.ask("--longctx-resume").ret == 0
+    assert not project.server.requests
 
 
 def test_resume_refuses_another_prompt_or_model(project):
@@ -213,6 +225,8 @@ def test_search_finds_the_same_length_for_fewer_tokens(project):
     assert "estimate" in result.text
     assert sum(request.tokens for request in project.asked) < 15 * 26_500 / 3
     assert project.ask("--longctx-search", "--snapshot-update").ret == 4
+    plan = project.ask("--longctx-search", "--longctx-plan")
+    plan.stdout.re_match_lines([r"grid.longctx.yaml::a +35 "])
 
 
 def test_one_request_warms_a_shared_prefix_before_the_rest_follow(project):

@@ -53,6 +53,11 @@ class Project:
     def suite(self, text=GRID, name="grid"):
         return self.write(f"{name}.longctx.yaml", text)
 
+    def profile(self, name, more=""):
+        """Give a model on the loopback server a name."""
+        address = f'model = "openai:{name}"\nbase_url = "{self.server.url}"'
+        self.write("pyproject.toml", f"[tool.longctx.models.{name}]\n{address}\n{more}")
+
     def pytest(self, *args):
         (self.path / "report.json").unlink(missing_ok=True)
         result = self.pytester.runpytest_subprocess(

@@ -1,0 +1,35 @@
+"""Ways in which a run could hang, or fall silent."""
+
+import time
+
+from tests.support.project import GRID_SAMPLES, is_probe
+from tests.support.server import Answer, error, read_needle
+
+
+def test_a_throttled_probe_does_not_queue_behind_those_that_wait_for_it(project):
+    project.suite()
+    project.profile("priced", "prices = {input = 1, output = 1}")
+
+    def respond(request):
+        if len(project.server.requests) > 1:
+            return read_needle(request)
+        assert is_probe(request)
+        time.sleep(0.2)
+        return error(429, headers={"retry-after": "0"})
+
+    project.server.respond = respond
+    assert project.pytest("--longctx-model=priced", "--longctx-tokenizer=words").ret == 0
+    assert len(project.asked) == GRID_SAMPLES
+
+
+def test_progress_is_shown_while_pytest_captures_a_tests_output(project):
+    project.suite()
+    project.write("conftest.py", """
+        from pytest_longctx.plugin import progress
+
+        progress.SECONDS_BETWEEN_LINES = 0.05
+    """)  # fmt: skip
+    project.server.respond = lambda request: Answer(read_needle(request), delay=0.3)
+    result = project.ask()
+    assert result.ret == 0
+    result.stdout.fnmatch_lines(["longctx: 0 of 8 samples, * in flight"])
