@@ -22,11 +22,10 @@ def judge_cell(docket: Docket, item: ItemPlan, cell: Cell) -> Verdict:
         excuse = docket.excuse(item, cell)
         if excuse is None or not count.unscored:
             return _missed(docket, item, cell, count, excuse)
-    info = docket.run.info
-    if count.missing and not count.unscored and not (info.replay and not info.search):
+    if count.missing and not count.unscored and not docket.expects_all:
         if not count.scored:
             return Verdict("skip", "not measured")
-        if info.search:
+        if docket.run.info.search:
             return Verdict("skip", f"only scouted: {_score(count)}")
     return docket.shortfall(count) or Verdict("pass", _score(count))
 

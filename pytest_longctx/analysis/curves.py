@@ -6,6 +6,7 @@ from itertools import combinations
 
 from pytest_longctx.analysis.metrics import pooled
 from pytest_longctx.analysis.result import Decay, DepthShape, Point
+from pytest_longctx.analysis.slices import is_middle
 from pytest_longctx.analysis.stats import difference, estimate, wilson
 from pytest_longctx.analysis.tally import values_of
 from pytest_longctx.core.grid import Cell, ItemPlan
@@ -15,7 +16,6 @@ from pytest_longctx.core.units import format_tokens
 Grid = Mapping[Cell, Sequence[Sample]]
 """The first samples of every cell but the controls."""
 
-_EDGE = 0.2
 _ALIKE = 0.25
 """Depths are alike when their accuracies surely differ by less than this."""
 
@@ -108,10 +108,11 @@ def depth_shape(grid: Grid) -> DepthShape | None:
             scores[cell.depth] += values
     if len(scores) < 2:
         return None
-    early, late = max(_EDGE, min(scores)), min(1 - _EDGE, max(scores))
+    ends = min(scores), max(scores)
     zones: tuple[list[float], ...] = ([], [], [])
     for depth, values in scores.items():
-        zones[(depth > early) + (depth >= late)].extend(values)
+        is_inner = is_middle(depth) and depth not in ends
+        zones[1 if is_inner else 2 * (depth > sum(ends) / 2)].extend(values)
     start, middle, end = map(estimate, zones)
     if not (start and end):
         return "too few samples to tell"

@@ -102,6 +102,11 @@ class Docket:
             return "the search looks for the limit"
         return deferred if self.defers(item, cell) else None
 
+    @property
+    def expects_all(self) -> bool:
+        """Whether a selected sample that is missing means a lost shard. A search skips some."""
+        return self.run.info.replay and not self.run.info.search
+
     def marked(self, key: CellKey, verdict: Verdict) -> Verdict:
         """A cell's or gate's verdict once the user's own xfail mark has had its say."""
         is_excused = verdict.status == "fail" and key in self.run.xfailed
@@ -111,9 +116,8 @@ class Docket:
         """The verdict of a check that has not failed but has not seen all its evidence."""
         missing = [slot for count in counts for slot in count.missing]
         errors = [sample for count in counts for sample in count.unscored]
-        if self.run.info.replay and (
-            absent := sum(s.cell_key in self.run.selected for s in missing)
-        ):
+        absent = sum(slot.cell_key in self.run.selected for slot in missing)
+        if absent and self.expects_all:
             lack = f"the stored runs lack {plural(absent, 'sample')}"
             if self.run.errors:
                 return Verdict("error", f"{lack}, since {self.run.errors[0]}")

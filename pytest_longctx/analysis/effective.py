@@ -143,7 +143,8 @@ def _ending(steps: Ladder, beyond: list[Rung]) -> str:
         cells = {
             cell.id: count.accuracy or 0 for cell, count in broken.tallies.items() if count.failed
         }
-        if cells and not (steps.relative and broken.accuracy.value < steps.bar):
+        is_pooled = steps.relative and broken.accuracy.value < steps.bar
+        if cells and len(broken.tallies) > 1 and not is_pooled:
             worst = min(cells, key=cells.__getitem__)
             where = f"in {len(cells)} of {plural(len(broken.tallies), 'cell')}"
             how = f"{where} ({worst}: {percent(cells[worst])})"

@@ -132,13 +132,7 @@ def model_differences(old: Baseline, new: Baseline) -> list[str]:
     lines = [f"model: {old.model} to {new.model}"] if old.model != new.model else []
     if not lines and old.answered_by and not {*new.answered_by} <= {*old.answered_by}:
         lines.append(f"answered as: {listing(old.answered_by)} to {listing(new.answered_by)}")
-    for name in _changed(old.settings, new.settings):
-        was, now = (
-            canonical(each[name]) if name in each else "unset"
-            for each in (old.settings, new.settings)
-        )
-        lines.append(f"{name}: {was} to {now}")
-    return lines
+    return [*lines, *_changes(old.settings, new.settings)]
 
 
 def setup_differences(baseline: Baseline, items: tuple[ItemPlan, ...]) -> dict[str, list[str]]:
@@ -154,7 +148,17 @@ def setup_differences(baseline: Baseline, items: tuple[ItemPlan, ...]) -> dict[s
 def differences(old: Baseline, new: Baseline, items: tuple[ItemPlan, ...]) -> list[str]:
     """Everything under test that differs from the baseline, a line each."""
     setups = setup_differences(old, items).items()
-    return model_differences(old, new) + [f"{name} of {listing(ids)}" for name, ids in setups]
+    return [
+        *model_differences(old, new),
+        *(f"{name} of {listing(ids)}" for name, ids in setups),
+        *(f"label {change}" for change in _changes(old.labels, new.labels) if new.labels),
+    ]
+
+
+def _changes(old: Mapping[str, object], new: Mapping[str, object]) -> Iterator[str]:
+    for name in _changed(old, new):
+        was, now = (canonical(each[name]) if name in each else "unset" for each in (old, new))
+        yield f"{name}: {was} to {now}"
 
 
 def _changed(old: Mapping[str, object], new: Mapping[str, object]) -> list[str]:

@@ -150,13 +150,13 @@ class _Axes:
         turns = sorted({cell.turns for cell in cells if cell.turns})
         self._lengths = _cuts(lengths, [format_tokens(length) for length in lengths])
         self._turns = _cuts(turns, [f"{count} turns" for count in turns])
-        self._has_edges = any(not _is_middle(cell) for cell in cells)
+        self._has_edges = any(not is_middle(cell.depth) for cell in cells)
         self._has_variants = len({cell.variant for cell in cells}) > 1
 
     def regions(self, cell: Cell) -> Iterator[tuple[str, float]]:
         """The name and handicap of each slice that a cell lies in. A later handicap stands."""
         bands = [name for cut, name in self._lengths if (cell.length or 0) >= cut]
-        kinds = ["middle depths"] if self._has_edges and _is_middle(cell) else []
+        kinds = ["middle depths"] if self._has_edges and is_middle(cell.depth) else []
         variants = [cell.variant] if self._has_variants and cell.variant else []
         narrow = [
             *bands,
@@ -178,5 +178,5 @@ def _cuts(values: list[int], names: list[str]) -> list[tuple[int, str]]:
     return [(values[n], names[n] if n == last else f"{names[n]} and up") for n in starts]
 
 
-def _is_middle(cell: Cell) -> bool:
-    return cell.depth is not None and 0.2 <= cell.depth <= 0.8
+def is_middle(depth: float | None) -> bool:
+    return depth is not None and 0.2 <= depth <= 0.8

@@ -90,7 +90,7 @@ def _figures(item: ItemResult, is_pipeline: bool) -> Iterator[tuple[str, str]]:
     yield "effective length", item.effective.label if item.effective else ""
     if not is_pipeline:  # What its readers were sent is known only for the whole run.
         yield "tokens a sample", wording.amount(speed.server_tokens or speed.tokens)
-    yield "cost a sample", "" if speed.cost_usd is None else format_usd(speed.cost_usd)
+    yield "cost a sample", format_usd(speed.cost_usd) if speed.cost_usd else ""
     yield "first token", wording.duration(speed.first_token_seconds)
     yield from ((metric.name, wording.metric(metric.value)) for metric in item.metrics)
 

@@ -50,9 +50,10 @@ def _has_grid(item: ItemResult) -> bool:
     return item.plan.cells != (Cell(),)
 
 
-def _outgrows_row(item: ItemResult) -> bool:
+def _outgrows_row(item: ItemResult, info: RunInfo) -> bool:
     """Whether there is more to say of an item than its row in the table of items holds."""
-    return _has_grid(item) or bool(item.by_tag or item.metrics or item.notes or item.stability)
+    labels = (label for label, _ in item_facts(item, info))
+    return _has_grid(item) or any(label not in ("Accuracy", "Outcomes") for label in labels)
 
 
 class _Screen(NamedTuple):
@@ -63,7 +64,7 @@ class _Screen(NamedTuple):
         """Blocks of lines."""
         found = entries(analysis)
         info = analysis.info
-        detailed = [each for each in found if len(found) == 1 or _outgrows_row(each.item)]
+        detailed = [each for each in found if len(found) == 1 or _outgrows_row(each.item, info)]
         details = list(self.details(detailed, info))
         shown, rest = detailed[: len(details)], detailed[len(details) :]
         yield from details

@@ -12,8 +12,8 @@ SIMULATION = "a simulation, not a real model"
 REPLAYED = "for the replayed samples, when they were drawn"
 VERDICTS = {"pass": "Passed", "fail": "Failed", "partial": "Partial", "error": "Error"}
 MEANINGS = {
-    "pass": "Every check that decides was met.",
-    "fail": "At least one check that decides was not met.",
+    "pass": "No check failed.",
+    "fail": "At least one check failed.",
     "partial": "Nothing failed, but too little was measured to pass.",
     "error": "The run hit trouble, so it gives no verdict on the model.",
 }

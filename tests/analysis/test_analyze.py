@@ -62,6 +62,13 @@ def test_the_shape_of_the_depth_curve(model, shape):
     assert item_of(model).depth_shape == shape
 
 
+def test_the_middle_of_the_depth_curve_is_the_gates():
+    fifths = runs.item(lengths=[500], depths=[0, 0.2, 0.4, 0.6, 0.8, 1], repeats=6)
+    right = {0: 6, 0.2: 1, 0.4: 2, 0.6: 0, 0.8: 0, 1: 4}
+    item = item_of(lambda cell, slot: float(slot.repeat < right[cell.depth]), fifths)
+    assert item.depth_shape == "lost in the middle"
+
+
 def test_decay_compares_tiers_where_both_were_measured():
     def model(cell, slot):
         return float(cell.length == 8_000 and (cell.variant == "filler" or slot.repeat == 0))

@@ -325,13 +325,15 @@ def test_changed_cases_are_stale_before_any_request():
 
 def test_a_changed_setup_is_gated_and_reported():
     suite = runs.suite(runs.item(setup={"system prompt": "new"}), runs.item("added"))
-    run = runs.simulate(suite, baseline=runs.recorded(), name="model-b", settings={"top_p": 1})
+    setup = {"name": "model-b", "settings": {"top_p": 1}, "labels": {"quant": "q4"}}
+    run = runs.simulate(suite, baseline=runs.recorded(), **setup)
     result = analyze(run).suites[0]
     assert (result.gates["baseline"].status, result.comparison.uncovered) == ("pass", ("added",))
     assert result.comparison.differences == (
         "model: model-a to model-b",
         "top_p: unset to 1",
         "system prompt of checksum",
+        'label quant: unset to "q4"',
     )
 
 

@@ -68,3 +68,8 @@ def test_an_outage_ends_the_search_as_an_error():
 def test_only_selected_cells_are_asked():
     _, item = searched(runs.perfect, select=lambda cell: cell.length <= 32_000)
     assert (item.effective.label, item.accuracy.samples) == ("at least 32k", 20)
+
+
+def test_the_replay_of_a_search_does_not_miss_what_it_skipped():
+    run = runs.simulate(baseline=runs.recorded(), search=True, replay=True)
+    assert analyze(run).verdict == "partial"
