@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import cache
 from itertools import islice
 
 from pytest_longctx.haystack.prose import paragraphs
@@ -15,6 +16,7 @@ _CANDIDATES = 50
 """How often in one text an answer may turn out to be part of something else, such as 1,450."""
 
 
+@cache
 def sample_of_prose(language: str) -> str:
     return "".join(paragraphs(language)(range(_PARAGRAPHS)))
 
