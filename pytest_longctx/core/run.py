@@ -124,6 +124,8 @@ class Run:
     xfailed: set[CellKey] = field(default_factory=set)
     """The tests that the user marked xfail. For a gate, `cell` is its name, and `item` is empty
     if it is the suite's."""
+    recorded: set[str] = field(default_factory=set)
+    """The suites whose baseline update was carried out."""
     asides: dict[str, Reply] = field(default_factory=dict)
     """The replies to judges' and calibration requests, by prompt."""
 

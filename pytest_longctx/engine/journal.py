@@ -23,6 +23,7 @@ class _End:
     seconds: float | None
     failures: list[str]
     errors: list[str]
+    recorded: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ class _Line:
         run.asides.update(self.asides or {})
         if self.end:
             run.seconds, run.failures = self.end.seconds, self.end.failures
-            run.errors = self.end.errors
+            run.errors, run.recorded = self.end.errors, set(self.end.recorded)
 
 
 class Journal:
@@ -135,7 +136,8 @@ class Journal:
         self._write(asides={prompt: reply})
 
     def close(self, seconds: float | None) -> None:
-        self._write(end=_End(seconds, self.run.failures, self.run.errors))
+        run = self.run
+        self._write(end=_End(seconds, run.failures, run.errors, tuple(sorted(run.recorded))))
         if self._file:
             self._file.close()
 

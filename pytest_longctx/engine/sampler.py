@@ -2,13 +2,16 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import TypeVar
 
 from pytest_longctx.core.chat import Reply, Request
 from pytest_longctx.core.digest import canonical
 from pytest_longctx.core.grid import Slot
 from pytest_longctx.core.run import Sample
-from pytest_longctx.core.score import Outcome, Score
+from pytest_longctx.core.score import Outcome, Reference, Score
 from pytest_longctx.core.tokenizer import Tokenizer
 from pytest_longctx.engine.asker import AWAITING_SCORE, Asker, NotStoredError
 from pytest_longctx.engine.budget import OverBudgetError
@@ -16,8 +19,12 @@ from pytest_longctx.engine.calibration import CUT_BELOW
 from pytest_longctx.engine.journal import Journal
 from pytest_longctx.engine.lanes import Lane, Lanes, Priority
 from pytest_longctx.providers.base import CallError
+from pytest_longctx.scoring.base import Scorer
 from pytest_longctx.scoring.grade import grade, judge_requests
+from pytest_longctx.scoring.rule import judge_count
 from pytest_longctx.suite.item import Probe
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -40,12 +47,10 @@ class Sampler:
 
     async def sample(self, job: Job) -> None:
         sample, probe = await self._answer(job)
+        rule, reference = probe.rule, probe.reference
+        del probe  # A slow scorer must not keep prompts in memory.
         if sample.reply and sample.score is AWAITING_SCORE:
-            try:
-                sample = replace(sample, score=await self._grade(sample, sample.reply, probe, job))
-            except BaseException:  # Whatever a user's scorer does, the reply was paid for.
-                self._journal.keep(sample)
-                raise
+            sample = replace(sample, score=await self._grade(sample, rule, reference, job))
         self.record(sample)
 
     def record(self, sample: Sample) -> None:
@@ -84,7 +89,7 @@ class Sampler:
                     cached.set()
                 sample = _with_retrieval(sample, probe)
                 if not (gauge and _counted(sample) and sample.predicted_tokens is None):
-                    return _checked(sample, request), probe
+                    return _checked(sample, probe), probe
                 if not (gauge.measuring and gauge.measuring.done()):
                     self._journal.keep(sample)
                 if not gauge.measuring:
@@ -92,7 +97,7 @@ class Sampler:
         finally:
             cached.set()
         await self._asker.calibrate(gauge)
-        return _checked(replace(sample, predicted_tokens=gauge.predict(request)), request), probe
+        return _checked(replace(sample, predicted_tokens=gauge.predict(request)), probe), probe
 
     async def _turn(self, job: Job) -> tuple[Priority, asyncio.Event]:
         """Followers take their leader's rank, so that they go before the cache forgets."""
@@ -105,14 +110,39 @@ class Sampler:
             self._prefixes[job.prefix] = turn
         return turn
 
-    async def _grade(self, sample: Sample, reply: Reply, probe: Probe, job: Job) -> Score:
-        judgements: list[Reply] | Score = []
-        if requests := judge_requests(probe.rule, reply, probe.reference, job.tokenizer):
+    async def _grade(
+        self, sample: Sample, rule: Sequence[Scorer], reference: Reference, job: Job
+    ) -> Score:
+        assert sample.reply
+        grading = rule, sample.reply, reference
+        run = self._apart if any(map(_is_users, rule)) else _at_once
+        if run is not _at_once or judge_count(rule):
             self._journal.keep(sample)
+        judgements: list[Reply] | Score = []
+        if requests := await run(partial(judge_requests, *grading, job.tokenizer)):
             judgements = await self.judge(job.slot, requests, job.tokenizer)
         if isinstance(judgements, Score):
             return judgements
-        return grade(probe.rule, reply, probe.reference, judgements)
+        return await run(partial(grade, *grading, judgements))
+
+    async def _apart(self, work: Callable[[], T]) -> T:
+        """The user's code may block, which on the event loop would spoil timings and deadlines."""
+        return await asyncio.get_running_loop().run_in_executor(self._scoring_thread, work)
+
+    @cached_property
+    def _scoring_thread(self) -> Executor:
+        from concurrent.futures import ThreadPoolExecutor
+
+        return ThreadPoolExecutor(1)
+
+
+async def _at_once(work: Callable[[], T]) -> T:
+    return work()
+
+
+def _is_users(scorer: Scorer) -> bool:
+    module = type(scorer).__module__
+    return module == "pytest_longctx.scoring.python" or not module.startswith("pytest_longctx.")
 
 
 def expected_text(answer: object) -> str:
@@ -143,18 +173,19 @@ def _counted(sample: Sample) -> int | None:
     return reply.usage.input_tokens if reply and reply.finish != "overflow" else None
 
 
-def _checked(sample: Sample, request: Request) -> Sample:
+def _checked(sample: Sample, probe: Probe) -> Sample:
     counted, predicted = _counted(sample), sample.predicted_tokens
     if not (counted and predicted and counted < CUT_BELOW * predicted):
         return sample
     fix = "raise its context window"
-    if request.tools:
+    if probe.request.tools:
         fix = f"check that the model's chat template shows tool definitions, or {fix}"
     reason = (
         f"the server read {counted:,} tokens of a prompt that it should count as about "
         f"{predicted:,}; {fix}"
     )
-    return replace(sample, score=Score(Outcome.INPUT_CUT, 0.0, reason=reason))
+    metrics = {k: v for scorer in probe.rule for k, v in scorer.forfeit(Outcome.INPUT_CUT).items()}
+    return replace(sample, score=Score(Outcome.INPUT_CUT, 0.0, reason=reason, metrics=metrics))
 
 
 def _with_retrieval(sample: Sample, probe: Probe) -> Sample:

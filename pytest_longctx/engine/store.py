@@ -133,7 +133,8 @@ def _absorb(whole: Run, shard: Run) -> None:
             # The shards of a test function each know their own calls.
             known = items.get(item.id, item)
             cases = max(known.cases, item.cases, key=len) if item.asked else known.cases
-            items[item.id] = replace(known, cases=cases, asked=item.asked | known.asked)
+            asked, setup = item.asked | known.asked, item.setup | known.setup
+            items[item.id] = replace(known, cases=cases, asked=asked, setup=setup)
         whole.suites[path] = replace(whole.suites.get(path, suite), items=tuple(items.values()))
         whole.baselines.setdefault(path, shard.baselines[path])
     for key, samples in shard.samples.items():
@@ -143,6 +144,7 @@ def _absorb(whole: Run, shard: Run) -> None:
             if not (earlier and earlier.score.outcome.scored):
                 whole.add(sample)
     whole.selected |= shard.selected
+    whole.recorded |= shard.recorded
     whole.xfailed |= shard.xfailed
     whole.asides = shard.asides | whole.asides
     whole.charges += shard.charges

@@ -1,26 +1,22 @@
 """A run in progress. Tests ask it for verdicts, and it draws the samples that they need."""
 
-import asyncio
-import contextlib
-import itertools
 import time
-from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 from filelock import FileLock, Timeout
 
 from pytest_longctx.analysis.verdict import Verdict
 from pytest_longctx.core.errors import LongctxError
-from pytest_longctx.core.grid import CellKey, Slot
+from pytest_longctx.core.grid import CellKey
 from pytest_longctx.engine.asker import Asker
 from pytest_longctx.engine.background import cancel_other_tasks
-from pytest_longctx.engine.caller import Caller, StoppedError
+from pytest_longctx.engine.caller import Caller
 from pytest_longctx.engine.journal import Journal
 from pytest_longctx.engine.lanes import Lanes
-from pytest_longctx.engine.sampler import Job, Sampler
+from pytest_longctx.engine.sampler import Sampler
 from pytest_longctx.engine.store import HOME, create_journal_path
+from pytest_longctx.evaluation.schedule import Schedule
 from pytest_longctx.evaluation.setup import Setup
 from pytest_longctx.evaluation.workload import BuildError
 
@@ -57,13 +53,7 @@ class Evaluation:
         )
         asker = Asker(self._caller, self.journal, sources.model, sources.judge, sources.earlier)
         self.sampler = Sampler(asker, self.lanes, self.journal)
-        self._sharers = self._workload.sharers()
-        self._upcoming = deque(self._workload.selected)
-        self._drawing: dict[CellKey, asyncio.Task[None]] = {}
-        self._sampling: dict[CellKey, dict[Slot, asyncio.Task[None]]] = {}
-        self._searches: dict[tuple[str, str], asyncio.Task[None]] = {}
-        self._unclaimed: dict[CellKey, int] = {}
-        self._ranks = itertools.count()
+        self._schedule = Schedule(setup, self.sampler, self._caller)
         self._stop_announced = False
 
     async def cell(self, key: CellKey) -> Ruling:
@@ -92,11 +82,7 @@ class Evaluation:
     async def drop(self, key: CellKey) -> None:
         """Stop paying for a cell whose test was skipped."""
         if self._workload.selected.pop(key, None):
-            self._unclaimed.pop(key, None)
-            if (task := self._drawing.get(key)) and not self.run.info.search:
-                task.cancel()
-            for task in self._sampling.get(key, {}).values():
-                task.cancel()
+            self._schedule.cancel(key)
             self.journal.drop(key)
 
     async def halt(self) -> None:
@@ -104,7 +90,7 @@ class Evaluation:
         await cancel_other_tasks()
         for provider in self.setup.sources.connected.values():
             await provider.aclose()
-        self.note_settings()
+        self._note_settings()
         if self._caller.stopped:
             self.run.errors.append(self._caller.stopped)
 
@@ -119,7 +105,7 @@ class Evaluation:
         announced, self._stop_announced = self._stop_announced, True
         return Ruling(_STOPPED if announced else Verdict("error", reason), stop=True)
 
-    def note_settings(self) -> None:
+    def _note_settings(self) -> None:
         """A provider drops defaults that its server rejects; keep what was really sent."""
         model, info = self.setup.sources.model, self.run.info
         was, now = info.settings, model.settings() if model else info.settings
@@ -151,13 +137,8 @@ class Evaluation:
 
     async def _settle(self, keys: Sequence[CellKey]) -> Ruling | None:
         """Wait for the cells' samples, and return what kept any from being drawn."""
-        for key in keys:
-            self._start(key)
-        for key in keys:
-            self._unclaimed.pop(key, None)
-        self._look_ahead()
-        failures = await _errors_of([self._drawing[key] for key in keys])
-        self.note_settings()
+        failures = await self._schedule.settle(keys)
+        self._note_settings()
         for error in failures:
             if not isinstance(error, BuildError):
                 raise error
@@ -173,75 +154,8 @@ class Evaluation:
             or not sample.score.outcome.scored
             for key in keys
             if key in self._workload.selected
-            for slot in (*self._workload.slots(key), *self._wanted(key))
+            for slot in (*self._workload.slots(key), *self._schedule.wanted(key))
         )
-
-    def _look_ahead(self) -> None:
-        room = self.setup.settings.look_ahead * self.setup.settings.concurrency
-        while self._upcoming and sum(self._unclaimed.values()) < room:
-            self._start(self._upcoming.popleft())
-
-    def _start(self, key: CellKey) -> None:
-        """Begin a cell, and with it those that share its prefixes while these are cached."""
-        queue = deque([key])
-        while queue:
-            key = queue.popleft()
-            if key in self._drawing or key not in self._workload.selected:
-                continue
-            slots = self._workload.slots(key)
-            self._unclaimed[key] = len(slots)
-            self._drawing[key] = self._task(key)
-            for prefix in dict.fromkeys(map(self._prefix, slots)):
-                queue += (slot.cell_key for slot in self._sharers.get(prefix or "", ()))
-
-    def _task(self, key: CellKey) -> asyncio.Task[None]:
-        if not self.run.info.search:
-            return asyncio.create_task(self._draw(partial(self._wanted, key)))
-        if key[:2] not in self._searches:
-            wanted = partial(self._referee.search, self._workload[key].plan)
-            self._searches[key[:2]] = asyncio.create_task(self._draw(wanted))
-        return self._searches[key[:2]]
-
-    def _wanted(self, key: CellKey) -> list[Slot]:
-        return self._referee.wanted(self._workload[key].plan, self._workload.selected[key])
-
-    def _prefix(self, slot: Slot) -> str | None:
-        prefix = self._workload[slot].prefix(slot) if self._sharers else None
-        return prefix if prefix in self._sharers else None
-
-    async def _draw(self, wanted: Callable[[], list[Slot]]) -> None:
-        while not self._caller.stopped and (slots := self._obtainable(wanted())):
-            if errors := await _errors_of([self._sampled(slot) for slot in slots]):
-                raise errors[0]
-
-    def _sampled(self, slot: Slot) -> asyncio.Task[None]:
-        tasks = self._sampling.setdefault(slot.cell_key, {})
-        if slot not in tasks:
-            tasks[slot] = asyncio.create_task(self._sample(slot))
-        return tasks[slot]
-
-    def _obtainable(self, slots: list[Slot]) -> list[Slot]:
-        sources = self.setup.sources
-        slots = [slot for slot in slots if slot.cell_key in self._workload.selected]
-        if sources.model or not sources.earlier:
-            return slots
-        return [slot for slot in slots if slot in sources.earlier.samples.get(slot.cell_key, ())]
-
-    async def _sample(self, slot: Slot) -> None:
-        planned = self._workload[slot]
-        priority = planned.cells[slot.cell].length or 0, next(self._ranks)
-        build = partial(planned.probe, slot)
-        # A stored reply warms no cache for those that would wait for it.
-        prefix = None if self.setup.is_paid(slot) else self._prefix(slot)
-        with contextlib.suppress(StoppedError):
-            await self.sampler.sample(Job(slot, build, planned.tokenizer, priority, prefix))
-
-
-async def _errors_of(tasks: Sequence[asyncio.Task[None]]) -> list[BaseException]:
-    """Wait for tasks that others wait for too, so without cancelling them."""
-    if tasks:
-        await asyncio.wait(tasks)
-    return [error for task in tasks if not task.cancelled() and (error := task.exception())]
 
 
 _DOOMED = Verdict("skip", "not sent, since the baseline gate fails whatever the model answers")

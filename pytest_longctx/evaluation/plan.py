@@ -34,7 +34,7 @@ def describe_plan(setup: Setup) -> Iterator[str]:
     if setup.sources.model and setup.sources.model.delegates:
         yield "These are the prompts that the pipeline is handed; it is billed for what it asks."
     if info.search:
-        yield "A search is expected to reach the longest length; it stops sooner if the model fails."
+        yield "A search is expected to reach the longest length; it stops sooner on a failure."
     if excess := setup.budget.excess(expected.against_cap):
         yield f"This run would be refused: it needs {excess}."
     yield from _too_long(setup)

@@ -40,6 +40,11 @@ class PythonTests:
         self._answers: dict[tuple[Slot, str], asyncio.Task[Sample]] = {}
         self._setups: dict[tuple[str, str], set[tuple[str, str]]] = {}
 
+    async def leave_out(self, functions: Sequence[tuple[str, str]]) -> None:
+        """Functions that were deselected make the run partial, as cells do."""
+        for path, function in functions:
+            self._declare(path, function)
+
     async def tokenizer_name(self) -> str:
         return self._run.info.tokenizer_for(None)
 
@@ -79,16 +84,19 @@ class PythonTests:
         root = self._evaluation.setup.settings.root
         return load_tokenizer(self._run.info.tokenizer_for(None), root)
 
+    def _declare(self, path: str, function: str) -> None:
+        if path not in self._run.suites:
+            root, name = self._evaluation.setup.settings.root, self._run.info.baseline_name
+            self._journal.suite(SuitePlan(path, ()), read_baseline(root, path, name))
+        name, cells = self._tokenizer().name, tuple(self._grids[path, function])
+        item = ItemPlan(path, function, "python", name, cells, name, (), repeats=1, fresh=False)
+        self._journal.item(item)
+        self._setups[path, function] = set()
+
     def _register(self, question: Question, scoring: str) -> None:
         slot = question.slot
-        if slot.suite not in self._run.suites:
-            root, name = self._evaluation.setup.settings.root, self._run.info.baseline_name
-            self._journal.suite(SuitePlan(slot.suite, ()), read_baseline(root, slot.suite, name))
         if slot[:2] not in self._setups:
-            self._setups[slot[:2]] = set()
-            name, cells = self._tokenizer().name, tuple(self._grids[slot[:2]])
-            item = ItemPlan(*slot[:2], "python", name, cells, name, (), repeats=1, fresh=False)
-            self._journal.item(item)
+            self._declare(slot.suite, slot.item)
         # A function may use many system prompts, and workers meet them in any order.
         seen, so_far = self._setups[slot[:2]], self._run.item(*slot[:2]).setup
         setup = {

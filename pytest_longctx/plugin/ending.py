@@ -106,6 +106,7 @@ class Ending:
         for path in sorted(measured - self._evaluation.setup.doomed.keys()):
             try:
                 write_baseline(self._run, path, self._config.rootpath, path in pruned)
+                self._run.recorded.add(path)
             except LongctxError as error:
                 self._run.failures.append(str(error))
 

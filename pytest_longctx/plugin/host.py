@@ -61,6 +61,7 @@ class Host:
         self._background = Background()
         python_tests = PythonTests(evaluation, selection.grids)
         self._services = {"Evaluation": evaluation, "PythonTests": python_tests}
+        self.submit(PythonTests.leave_out, (selection.functions_left_out,)).result()
         self._ending = Ending(self._session, evaluation, self._background, selection, self._outputs)
         has_terminal = self._config.pluginmanager.has_plugin("terminalreporter")
         if has_terminal and self._config.get_verbosity() >= 0:

@@ -25,6 +25,7 @@ class Selection:
     xfailed: set[CellKey]
     python_files: list[str]
     grids: Grids
+    functions_left_out: list[tuple[str, str]]
     whole: bool
     """Whether no test was left out."""
 
@@ -84,15 +85,10 @@ class Selector:
         evals = [item for item in self._collected if isinstance(item, EvalTest)]
         suites = list(dict.fromkeys(item.key.suite for item in evals))
         xfailed = {item.key for item in evals if _is_xfail(item)}
-        grids = self._grids()
-        return Selection(suites, list(cells), xfailed, list(python_files), grids, self._whole)
-
-    def _grids(self) -> Grids:
-        grids: dict[tuple[str, str], dict[Cell, None]] = {}
-        for item in self._collected:
-            if isinstance(item, pytest.Function) and "longctx" in item.fixturenames:
-                grids.setdefault(key_of(item)[:2], {})[cell_of(item)] = None
-        return {name: tuple(cells) for name, cells in grids.items()}
+        grids = _grids(self._collected)
+        left_out = sorted(grids.keys() - _grids(items).keys())
+        files = list(python_files)
+        return Selection(suites, list(cells), xfailed, files, grids, left_out, self._whole)
 
     def _bought_by(self, gate: GateTest) -> list[CellKey]:
         """A gate named by its node id brings its cells with it."""
@@ -113,6 +109,14 @@ class Selector:
 
     def _too_long(self, cell: Cell) -> bool:
         return self._longest is not None and (cell.length or 0) > self._longest
+
+
+def _grids(items: list[pytest.Item]) -> Grids:
+    grids: dict[tuple[str, str], dict[Cell, None]] = {}
+    for item in items:
+        if isinstance(item, pytest.Function) and "longctx" in item.fixturenames:
+            grids.setdefault(key_of(item)[:2], {})[cell_of(item)] = None
+    return {name: tuple(cells) for name, cells in grids.items()}
 
 
 def _cell_of(item: pytest.Item) -> Cell:

@@ -159,3 +159,16 @@ def test_half_a_character_in_a_reply_loses_nothing(project):
         project.pytest("--longctx-model=python:broken:model", "--longctx-tokenizer=words").ret == 1
     )
     assert len(project.journalled()) == GRID_SAMPLES
+
+
+def test_a_cut_prompt_counts_against_the_scorers_metrics(project):
+    project.suite("""
+        items:
+          - {id: a, kind: custom, lengths: [4k], depths: [50%], repeats: 1, plant: Tea and jam.,
+             question: What?, answer: [tea, jam], score: set}
+    """)
+    project.server.respond = lambda request: Answer(
+        "tea, jam", input_tokens=min(request.tokens, 2000)
+    )
+    assert "recall = 0.00" in project.ask().text
+    assert project.outcomes == {"input_cut": 1}

@@ -102,6 +102,9 @@ def test_a_suite_that_is_left_out_whole_makes_the_run_partial(project):
     project.suite(name="other")
     assert project.ask("-k", "not other", "--longctx-gate=auto").ret == 1
     assert project.report["verdict"] == "partial"
+    project.write("test_other.py", "def test_own(longctx): longctx.ask('Hello?')")
+    assert project.ask("grid.longctx.yaml", "test_other.py", "-k", "grid").ret == 0
+    assert project.report["verdict"] == "partial"
 
 
 def test_an_xfail_mark_excuses_a_miss_but_not_an_outage(project):

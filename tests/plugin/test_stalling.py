@@ -33,3 +33,19 @@ def test_progress_is_shown_while_pytest_captures_a_tests_output(project):
     result = project.ask()
     assert result.ret == 0
     result.stdout.fnmatch_lines(["longctx: 0 of 8 samples, * in flight"])
+
+
+def test_a_users_scorer_may_block_and_run_a_loop_of_its_own(project):
+    project.write("checks.py", """
+        import asyncio
+
+        def slowly(reply, answer):
+            return asyncio.run(asyncio.sleep(0.01, True))
+    """)  # fmt: skip
+    project.suite("""
+        items:
+          - {id: a, kind: custom, plant: It is 4., question: What?, answer: 4,
+             score: {python: "checks:slowly"}}
+    """)
+    assert project.ask().ret == 0
+    assert project.outcomes == {"correct": 1}

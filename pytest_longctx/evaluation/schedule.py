@@ -1,0 +1,114 @@
+"""Which samples are drawn when: those that a test waits for, and a few ahead."""
+
+import asyncio
+import contextlib
+import itertools
+from collections import deque
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from pytest_longctx.core.grid import CellKey, Slot
+from pytest_longctx.engine.caller import Caller, StoppedError
+from pytest_longctx.engine.sampler import Job, Sampler
+from pytest_longctx.evaluation.setup import Setup
+
+
+class Schedule:
+    """A slot is drawn once, however many tests want it."""
+
+    def __init__(self, setup: Setup, sampler: Sampler, caller: Caller) -> None:
+        self._setup = setup
+        self._workload = setup.workload
+        self._sampler = sampler
+        self._caller = caller
+        self._sharers = self._workload.sharers()
+        self._upcoming = deque(self._workload.selected)
+        self._drawing: dict[CellKey, asyncio.Task[None]] = {}
+        self._sampling: dict[CellKey, dict[Slot, asyncio.Task[None]]] = {}
+        self._searches: dict[tuple[str, str], asyncio.Task[None]] = {}
+        self._unclaimed: dict[CellKey, int] = {}
+        """How many samples are under way for each cell that no test has asked for yet."""
+        self._ranks = itertools.count()
+
+    async def settle(self, keys: Sequence[CellKey]) -> list[BaseException]:
+        """Draw all that the cells want, and return what was raised on the way."""
+        for key in keys:
+            self._start(key)
+        for key in keys:
+            self._unclaimed.pop(key, None)
+        self._look_ahead()
+        return await _errors_of([self._drawing[key] for key in keys])
+
+    def cancel(self, key: CellKey) -> None:
+        self._unclaimed.pop(key, None)
+        if (task := self._drawing.get(key)) and not self._setup.run.info.search:
+            task.cancel()
+        for task in self._sampling.get(key, {}).values():
+            task.cancel()
+
+    def _look_ahead(self) -> None:
+        room = self._setup.settings.look_ahead * self._setup.settings.concurrency
+        while self._upcoming and sum(self._unclaimed.values()) < room:
+            self._start(self._upcoming.popleft())
+
+    def _start(self, key: CellKey) -> None:
+        """Begin a cell, and with it those that share its prefixes while these are cached."""
+        queue = deque([key])
+        while queue:
+            key = queue.popleft()
+            if key in self._drawing or key not in self._workload.selected:
+                continue
+            slots = self._workload.slots(key)
+            self._unclaimed[key] = len(slots)
+            self._drawing[key] = self._task(key)
+            for prefix in dict.fromkeys(map(self._prefix, slots)):
+                queue += (slot.cell_key for slot in self._sharers.get(prefix or "", ()))
+
+    def _task(self, key: CellKey) -> asyncio.Task[None]:
+        if not self._setup.run.info.search:
+            return asyncio.create_task(self._draw(partial(self.wanted, key)))
+        if key[:2] not in self._searches:
+            wanted = partial(self._setup.referee.search, self._workload[key].plan)
+            self._searches[key[:2]] = asyncio.create_task(self._draw(wanted))
+        return self._searches[key[:2]]
+
+    def wanted(self, key: CellKey) -> list[Slot]:
+        return self._setup.referee.wanted(self._workload[key].plan, self._workload.selected[key])
+
+    def _prefix(self, slot: Slot) -> str | None:
+        prefix = self._workload[slot].prefix(slot) if self._sharers else None
+        return prefix if prefix in self._sharers else None
+
+    async def _draw(self, wanted: Callable[[], list[Slot]]) -> None:
+        while not self._caller.stopped and (slots := self._obtainable(wanted())):
+            if errors := await _errors_of([self._sampled(slot) for slot in slots]):
+                raise errors[0]
+
+    def _sampled(self, slot: Slot) -> asyncio.Task[None]:
+        tasks = self._sampling.setdefault(slot.cell_key, {})
+        if slot not in tasks:
+            tasks[slot] = asyncio.create_task(self._sample(slot))
+        return tasks[slot]
+
+    def _obtainable(self, slots: list[Slot]) -> list[Slot]:
+        sources = self._setup.sources
+        slots = [slot for slot in slots if slot.cell_key in self._workload.selected]
+        if sources.model or not sources.earlier:
+            return slots
+        return [slot for slot in slots if slot in sources.earlier.samples.get(slot.cell_key, ())]
+
+    async def _sample(self, slot: Slot) -> None:
+        planned = self._workload[slot]
+        priority = planned.cells[slot.cell].length or 0, next(self._ranks)
+        build = partial(planned.probe, slot)
+        # A stored reply warms no cache for those that would wait for it.
+        prefix = None if self._setup.is_paid(slot) else self._prefix(slot)
+        with contextlib.suppress(StoppedError):
+            await self._sampler.sample(Job(slot, build, planned.tokenizer, priority, prefix))
+
+
+async def _errors_of(tasks: Sequence[asyncio.Task[None]]) -> list[BaseException]:
+    """Wait for tasks that others wait for too, so without cancelling them."""
+    if tasks:
+        await asyncio.wait(tasks)
+    return [error for task in tasks if not task.cancelled() and (error := task.exception())]
