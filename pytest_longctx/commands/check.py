@@ -4,6 +4,7 @@ import argparse
 import os
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -22,6 +23,7 @@ from pytest_longctx.scoring.text import is_abstention, mentions
 from pytest_longctx.suite.item import Item, Probe
 from pytest_longctx.suite.loader import SUFFIXES, SuiteError, load_suite
 from pytest_longctx.suite.mistakes import summary
+from pytest_longctx.tasks.fitting import TooShort
 
 _OR = re.compile(r"\bor\b|/|还是|或", re.IGNORECASE)
 _LISTED_CHOICES = re.compile(r"(?:^|\s)\(?[Aa][.):] .{0,500}\s\(?[Bb][.):] |是否", re.DOTALL)
@@ -81,31 +83,24 @@ def _check(path: Path, tokenizer_name: str | None) -> str:
     warnings: list[str] = []
     cells = prompts = 0
     for item in suite.items:
-        faults: dict[str, str] = {}
+        line = suite.line_of(item.id)
         try:
             folder = Path() if tokenizer_name else origin.folder
             tokenizer = load_tokenizer(tokenizer_name or item.tokenizer or "words", folder)
             plan = item.plan(path.as_posix(), tokenizer.name)
-            cells += len(plan.cells)
-            for cell, case in _trials(plan.cells, plan.cases):
-                prompts += 1
-                # One fault a case: the other cells would mostly repeat it.
-                if case.id not in faults and (fault := _fault(item, cell, case, tokenizer)):
-                    faults[case.id] = f"case {case.id}: {fault}" if case.id else fault
-            warnings += _warnings(item, f"{path.as_posix()}:{suite.line_of(item.id)}")
+            trials = list(_trials(plan.cells, plan.cases))
+            cells, prompts = cells + len(plan.cells), prompts + len(trials)
+            problems += [(line, f"{item.id}: {each}") for each in _faults(item, trials, tokenizer)]
+            if doubts := list(item.doubts()):
+                where = f"{path.as_posix()}:{line}"
+                warnings.append(f"{where}: warning: {item.id}: {summary(doubts, 'case')}")
         except LongctxError as error:
-            faults[""] = str(error)
-        problems += [(suite.line_of(item.id), f"{item.id}: {each}") for each in faults.values()]
+            problems.append((line, f"{item.id}: {error}"))
     if problems:
         raise SuiteError(path.as_posix(), problems)
     built = plural(prompts, "prompt")
     checked = f"{plural(len(suite.items), 'item')}, {plural(cells, 'cell')}, {built} built"
     return "\n".join([f"{path.as_posix()}: ok, {checked}", *warnings])
-
-
-def _warnings(item: Item, where: str) -> list[str]:
-    doubts = list(item.doubts())
-    return [f"{where}: warning: {item.id}: {summary(doubts, 'case')}"] if doubts else []
 
 
 def _trials(cells: tuple[Cell, ...], cases: tuple[Case, ...]) -> Iterator[tuple[Cell, Case]]:
@@ -116,12 +111,22 @@ def _trials(cells: tuple[Cell, ...], cases: tuple[Case, ...]) -> Iterator[tuple[
     yield from ((tightest[0], case) for case in cases[1:])
 
 
-def _fault(item: Item, cell: Cell, case: Case, tokenizer: Tokenizer) -> str | None:
-    try:
-        probe = item.probe(item.draw(cell, case, 0, tokenizer))
-        return _misgraded(probe) or (None if item.fresh else _given_away(probe.reference))
-    except LongctxError as error:
-        return str(error).removeprefix(f"item `{item.id}`: ")
+def _faults(item: Item, trials: list[tuple[Cell, Case]], tokenizer: Tokenizer) -> Iterator[str]:
+    """At most one a case, since its other cells would mostly repeat it."""
+    faulty: set[str] = set()
+    fits = 0
+    for cell, case in (trial for trial in trials if trial[1].id not in faulty):
+        try:
+            sized = replace(cell, length=cell.length and max(cell.length, fits))
+            probe = item.probe(item.draw(sized, case, 0, tokenizer))
+            fault = _misgraded(probe) or (None if item.fresh else _given_away(probe.reference))
+        except LongctxError as error:
+            fault = str(error).removeprefix(f"item `{item.id}`: ")
+            if isinstance(error, TooShort):
+                fits = error.needed  # It holds for all cases, so it is said once.
+        if fault:
+            faulty.add(case.id)
+            yield f"case {case.id}: {fault}" if case.id else fault
 
 
 def _misgraded(probe: Probe) -> str | None:

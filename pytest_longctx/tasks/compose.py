@@ -2,11 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import islice, product
 from typing import Any
 
 from pytest_longctx.core.chat import Message, Rehearsal, Reply, Request, Tool
-from pytest_longctx.core.errors import LongctxError
 from pytest_longctx.core.score import Reference
 from pytest_longctx.core.tokenizer import Tokenizer
 from pytest_longctx.haystack.assemble import (
@@ -25,6 +23,9 @@ from pytest_longctx.scoring.base import Scorer
 from pytest_longctx.scoring.grade import ideal_reply
 from pytest_longctx.suite.files import Files
 from pytest_longctx.suite.item import Draw, Item, Probe
+from pytest_longctx.tasks.fitting import too_short
+
+__all__ = ["PaddedItem", "finish_probe", "reading_probe", "system_messages", "too_short"]
 
 _INSTRUCTIONS = {
     "en": "Read the text, then answer the question that follows it.",
@@ -35,8 +36,6 @@ _CLOSING = "\n</text>\n\n"
 _SEAMS = 2
 """Tokens kept free for the joins on both sides of the haystack."""
 _EXCERPT = 120
-_TRIALS = 100
-"""The most prompts that are built to see whether a length is enough."""
 
 
 class PaddedItem(Item):
@@ -204,34 +203,6 @@ def finish_probe(
 def system_messages(item: Item) -> list[Message]:
     """The item's system prompt as a message, if it has one."""
     return [{"role": "system", "content": item.system}] if item.system else []
-
-
-def too_short(item: Item, draw: Draw, needed: int) -> LongctxError:
-    """The error for a cell whose length cannot hold what must go in whole.
-
-    Another length has other draws, which may need more. So the advice is tried before it is given.
-    """
-    cells = [cell for cell in item.cells() if cell.length == draw.cell.length]
-    repeats = range(_TRIALS if item.fresh else item.repeats or item.default_repeats())
-    while True:
-        try:
-            for repeat, cell in islice(product(repeats, cells), _TRIALS):
-                longer = replace(cell, length=needed)
-                item.probe(item.draw(longer, draw.case, repeat, draw.tokenizer))
-        except _TooShort as error:
-            needed = error.needed
-        else:
-            return _TooShort(item, draw, needed)
-
-
-class _TooShort(LongctxError):
-    def __init__(self, item: Item, draw: Draw, needed: int) -> None:
-        super().__init__(
-            f"item `{item.id}`: a length of {draw.cell.length} cannot hold its instructions, "
-            "question and planted text, which are never cut; "
-            f"the smallest length that fits is {needed}"
-        )
-        self.needed = needed
 
 
 def _corpus(item: Item, tokenizer: Tokenizer) -> Corpus:

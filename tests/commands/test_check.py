@@ -102,6 +102,18 @@ def test_every_row_of_a_table_is_tried(check):
     assert "case c: " in second and "smallest length" in second
 
 
+def test_one_length_is_advised_for_all_the_documents_of_a_table(check):
+    rows = "id,document,question,answer\na,a.txt,Fee?,4\nb,b.txt,Fee?,4\nc,a.txt,Why 4?,4"
+    files = {"t.csv": rows, "a.txt": "It is 4. " * 300, "b.txt": "It is 4. " * 500}
+    item = "items: [{id: x, kind: custom, cases: t.csv, lengths: [LENGTH]}]"
+    short, other = check(files=files | {"a.longctx.yaml": item.replace("LENGTH", "1k")})[
+        1
+    ].splitlines()
+    assert "case a: a length of 1000" in short and "case c: the question gives away" in other
+    _, output = check(files={"a.longctx.yaml": item.replace("LENGTH", short.split()[-1])})
+    assert output.splitlines() == [other]
+
+
 def test_scorers_from_a_nested_conftest_and_the_allow_setting_are_seen(check):
     files = {"team/pytest.ini": "[pytest]\nlongctx_allow = ../shared", "shared/a.txt": "Text."}
     files["team/evals/a.longctx.yaml"] = suite(f"{SOUND}, score: never, haystack: ../../shared")
