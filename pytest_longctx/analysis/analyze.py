@@ -18,6 +18,7 @@ from pytest_longctx.analysis.stats import estimate
 from pytest_longctx.analysis.tally import values_of
 from pytest_longctx.analysis.trend import extended, headline
 from pytest_longctx.analysis.usage import answered, performance, totals, whole_cost
+from pytest_longctx.analysis.verdict import Verdict
 from pytest_longctx.core.grid import CellKey, SuitePlan
 from pytest_longctx.core.run import Charge, Run, Sample, StoredBaseline
 from pytest_longctx.core.units import plural
@@ -100,6 +101,9 @@ def _suite(referee: Referee, suite: SuitePlan) -> SuiteResult | None:
     }
     history, point = baseline.history if baseline else (), headline(docket, items)
     accepted = run.info.updating and gates["baseline"].status == "pass"
+    if accepted and suite.path not in run.recorded:
+        unwritten = Verdict("skip", f"{run.baselines[suite.path].path} was not written")
+        accepted, gates["baseline"] = False, unwritten
     return SuiteResult(
         path=suite.path,
         name=suite.name,

@@ -101,11 +101,15 @@ class Trial:
             blind = "the baseline holds too few right answers for this gate ever to fail"
             return Verdict("partial" if fell else "pass", f"{blind} {overall}", notes)
         allowance = "noise and the tolerance" if self._suite.tolerance else "noise"
-        doubt = "".join(
-            f"; but look at {each.place} ({percent(each.before)} to {percent(each.after)})"
-            for each in found.suspicious[:1]
-        )
-        return Verdict("pass", f"no worse than {old} beyond {allowance} {overall}{doubt}", notes)
+        clauses = [f"no worse than {old} beyond {allowance} {overall}"]
+        for each in found.suspicious[:1]:
+            fall = f"{percent(each.before)} to {percent(each.after)}"
+            clauses.append(f"but look at {each.place} ({fall})")
+        if new := sum(self.pairing.uncovered.values()):
+            clauses.append(
+                f"the baseline lacks {plural(new, 'case')}, which --snapshot-update adds"
+            )
+        return Verdict("pass", "; ".join(clauses), notes)
 
     def _unasked(self) -> str:
         items = self._baseline.items

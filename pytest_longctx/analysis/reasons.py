@@ -11,6 +11,9 @@ from pytest_longctx.analysis.wording import unscored
 from pytest_longctx.core.run import Run, Sample
 from pytest_longctx.core.units import plural
 
+_QUIET = ("pass", "skip")
+"""The statuses of an update that no failure or error already speaks of."""
+
 
 def conclude(
     run: Run, suites: Sequence[SuiteResult], samples: Sequence[Sample]
@@ -28,12 +31,14 @@ def conclude(
     if failures or errors:
         word, reasons = "fail" if failures else "error", [*dict.fromkeys(failures + errors)]
     elif gaps := _left_out(run) or found["partial"]:
-        word, reasons = (
-            "partial",
-            gaps + ["--longctx-gate fails a partial run"] * bool(run.info.gate),
-        )
+        word, reasons = "partial", gaps
+        if run.info.gate:
+            reasons.append("--longctx-gate fails a partial run")
     else:
         word, reasons = "pass", list(_successes(suites))
+    if run.info.updating and word != "pass":
+        updates = ((suite.name, suite.gates["baseline"]) for suite in suites)
+        reasons += [f"{name}: {each.summary}" for name, each in updates if each.status in _QUIET]
     unread = list(unread_prompts(samples, run.info.window))
     is_cause = bool(unread) and any(map(fails_for_unread_prompts, suites))
     return word, (*unread, *reasons) if is_cause else (*reasons, *unread)

@@ -235,6 +235,12 @@ def test_repeats_that_the_baseline_lacks_are_listed():
     assert (comparison.uncovered, comparison.overall.change.samples) == (("checksum",), 75)
 
 
+def test_a_pass_says_how_many_questions_the_baseline_lacks():
+    baseline = runs.recorded(runs.suite(runs.questions(20)))
+    run = runs.simulate(runs.suite(runs.questions(30)), baseline=baseline)
+    assert "the baseline lacks 10 cases" in analyze(run).reasons[0]
+
+
 def test_questions_that_two_models_trade_are_only_suspicious():
     grids = [runs.item(name, fresh=False) for name in ("a", "b")]
     verdict, found, _ = gated(lose_questions("a"), *grids, old=lose_questions("b"))

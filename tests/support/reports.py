@@ -56,6 +56,7 @@ def simulate(answer=perfect, items=None, *, before=None, text=None, price=1.25e-
                 if outcome := answer(slot, cell):
                     runs.add(run, _sample(slot, cell, outcome, text, price))
     run.selected, run.seconds = set(run.samples), 214.0
+    run.recorded = {SUITE} if run.info.updating else set()
     return run
 
 

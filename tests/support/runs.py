@@ -85,6 +85,7 @@ def simulate(*suites, model=perfect, seed=0, **options):
                 for slot in slots:
                     add(run, sample(cells[slot.cell], slot, model(cells[slot.cell], slot), dice))
     run.seconds = 12.5
+    run.recorded = set(run.suites) if run.info.updating else set()
     return run
 
 
