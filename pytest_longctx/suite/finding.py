@@ -41,11 +41,8 @@ def find(source: str, origin: Origin, without: Sequence[str] = ()) -> list[Found
     """The files that a source names, in the order of their names, less the globs `without`."""
     found, total = [], 0
     try:
-        for file in _remote(source, origin) if is_url(source) else _local(source, origin):
-            name = _portable(file.name)
-            if any(_is_under(name, glob) for glob in without):
-                continue
-            found.append(file._replace(name=name))
+        for file in (_remote if is_url(source) else _local)(source, origin, without):
+            found.append(file._replace(name=_portable(file.name)))
             total += len(file.data)
             if len(found) > MAX_FILES or total > MAX_TOTAL_BYTES:
                 raise LongctxError(
@@ -86,9 +83,10 @@ def _portable(name: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
-def _is_under(name: str, glob: str) -> bool:
-    """Whether the glob matches the end of the file's path, or of a folder's that holds it."""
-    return fnmatchcase(f"/{name}/".lower(), f"*/{PurePosixPath(_portable(glob))}/*".lower())
+def _is_left_out(name: str, globs: Sequence[str]) -> bool:
+    """Whether a glob matches the end of the file's path, or of a folder's that holds it."""
+    path = f"/{_portable(name)}/".lower()
+    return any(fnmatchcase(path, f"*/{PurePosixPath(_portable(g))}/*".lower()) for g in globs)
 
 
 def _is_hidden(name: str) -> bool:
@@ -101,7 +99,7 @@ def _is_ours(path: Path) -> bool:
     return path.name.endswith(SUFFIXES) or path.match("baselines/*.*.json")
 
 
-def _local(source: str, origin: Origin) -> Iterator[Found]:
+def _local(source: str, origin: Origin, without: Sequence[str]) -> Iterator[Found]:
     parts = PurePosixPath(os.fsdecode(source.encode()).replace("\\", "/")).parts
     literal = len(parts)
     if not origin.folder.joinpath(*parts).exists():
@@ -128,7 +126,9 @@ def _local(source: str, origin: Origin) -> Iterator[Found]:
     pattern = [part.lower() for part in parts[literal:]] or ["**"]
     for path in _walk(base, pattern, {0}, _outer_ignores(base, permitted[0])):
         name = str(prefix / path.relative_to(base).as_posix())
-        if path.is_symlink() and _is_hidden(confined(path, name).name):
+        if _is_left_out(name, without) or (
+            path.is_symlink() and _is_hidden(confined(path, name).name)
+        ):
             continue
         with path.open("rb") as file:
             start = file.read(_SNIFFED_BYTES)
@@ -202,7 +202,7 @@ def _is_ignored(path: Path, ignores: Ignores) -> bool:
     return False
 
 
-def _remote(url: str, origin: Origin) -> Iterator[Found]:
+def _remote(url: str, origin: Origin, without: Sequence[str]) -> Iterator[Found]:
     check_url(url, origin)
     try:
         import fsspec
@@ -218,7 +218,8 @@ def _remote(url: str, origin: Origin) -> Iterator[Found]:
             listing = (store.glob if "*" in path else store.find)(path, detail=True)
         for key, entry in listing.items():
             name = key.removeprefix(base).partition("?")[0]
-            if named or (entry["type"] == "file" and not any(map(_is_hidden, name.split("/")))):
+            skipped = any(map(_is_hidden, name.split("/"))) or _is_left_out(name, without)
+            if named or (entry["type"] == "file" and not skipped):
                 check_size(name, entry["size"] or 0)
                 data = store.cat_file(key)
                 if named or not is_binary(name, data[:_SNIFFED_BYTES]):

@@ -13,6 +13,7 @@ from pytest_longctx.core.errors import LongctxError, missing_extra
 
 MAX_FILE_BYTES = 200_000_000
 
+_OCR = "if it is a scan, run it through OCR first"
 _OTHER_DOCUMENTS = (".doc", ".odt", ".rtf", ".pages")
 _OTHER_OFFICE_FILES = (*_OTHER_DOCUMENTS, ".xls", ".xlsx", ".ods", ".ppt", ".pptx", ".odp")
 
@@ -64,14 +65,14 @@ class Document:
                 return text
         try:
             text = extract(data)
+        except LongctxError as error:
+            raise LongctxError(f"cannot read {self.name}: {error}") from None
         except Exception as error:  # Parsers raise many types for a damaged or locked file.
             raise LongctxError(f"cannot read {self.name}: {error}; save a new copy") from error
         # A PDF can hold half a surrogate pair, which no request can carry.
         text = _unix_lines(text).encode(errors="replace").decode().strip()
         if not text:
-            raise LongctxError(
-                f"{self.name} has no text, as with scanned pages; run it through OCR first"
-            )
+            raise LongctxError(f"{self.name} has no text; {_OCR}")
         with suppress(OSError):
             entry.parent.mkdir(parents=True, exist_ok=True)
             entry.write_bytes(f"{digest(text)}\n{text}".encode())
@@ -123,7 +124,11 @@ def _pdf_text(data: bytes) -> str:
     import pypdf
 
     logging.getLogger("pypdf").setLevel(logging.ERROR)  # It warns of each flaw that it mends.
-    return "\n\n".join(page.extract_text() for page in pypdf.PdfReader(io.BytesIO(data)).pages)
+    pages = [page.extract_text() for page in pypdf.PdfReader(io.BytesIO(data)).pages]
+    # A typed cover before a scan must not pass for the whole document.
+    if len(pages) / 2 < (blank := sum(not page.strip() for page in pages)) < len(pages):
+        raise LongctxError(f"{blank} of its {len(pages)} pages have no text; {_OCR}")
+    return "\n\n".join(pages)
 
 
 def _word_text(data: bytes) -> str:

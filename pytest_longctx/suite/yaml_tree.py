@@ -18,7 +18,6 @@ MAX_VALUES = 500_000
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _TEXT_TAGS = ("!", "tag:yaml.org,2002:str")
-_NUMBER_SIGN = re.compile(rb"^[^#]*[a-z] #\d", re.I)
 _QUOTE = "check the indentation, and put quotes around text that has `: ` or starts with a sign"
 # Faults that cannot be seen in an editor, or that the parser's own words would not explain.
 _HINTS = {
@@ -86,7 +85,9 @@ class _Composer:
         self, events: Iterator[Any], lines: list[bytes], mistakes: list[tuple[int, str]]
     ) -> None:
         self._events = events
-        self._numbered = {n for n, line in enumerate(lines, 1) if _NUMBER_SIGN.search(line)}
+        self._signed = {
+            n: line.decode(errors="replace") for n, line in enumerate(lines) if b" #" in line
+        }
         self._mistakes = mistakes
         self._anchors: dict[str, tuple[Any, int, int]] = {}
         self._values = 0
@@ -112,7 +113,7 @@ class _Composer:
         value: Any
         if isinstance(event, yaml.ScalarEvent):
             value = event.value if event.style or event.tag else Plain(event.value)
-            if _line(event) in self._numbered and isinstance(value, Plain) and " " in value:
+            if isinstance(value, Plain) and self._is_cut_short(value, event.end_mark):
                 problem = "` #` starts a comment and would cut this text short; put it in quotes"
                 self._mistakes.append((_line(event), problem))
         elif isinstance(event, yaml.SequenceStartEvent):
@@ -123,6 +124,13 @@ class _Composer:
             self._anchors[event.anchor] = (value, self._values - values, self._deepest - depth)
         self._deepest = max(self._deepest, deepest)
         return value
+
+    def _is_cut_short(self, text: str, end: Any) -> bool:
+        """Whether the `#` after a text is likelier part of it, as in `Room #5`, than a comment."""
+        after = self._signed.get(end.line, "")[end.column : end.column + 3]
+        if not after.startswith(" #"):
+            return False
+        return after[2:].isalnum() if " " in text else after[2:].isdigit() and text[-1:].isalpha()
 
     def _alias(self, event: Any, depth: int) -> Any:
         if event.anchor not in self._anchors:

@@ -105,11 +105,15 @@ def test_a_file_is_named_by_its_content_however_it_was_saved(tmp_path):
         ("Qwen/Qwen3-8B", "hf:REPO"),
         ("missing.json", "cannot read the tokenizer .*missing.json"),
         ("config.json", "config.json` is not a Hugging Face tokenizer.json"),
+        ("pointer.json", "pointer.json` is not a Hugging Face tokenizer.json"),
+        ("wide.json", "wide.json is not UTF-8"),
         ("hf:a b", "write hf:OWNER/NAME"),
     ],
 )
 def test_a_wrong_name_says_what_to_write(name, message, tmp_path):
     (tmp_path / "config.json").write_text('{"hidden_size": 576}')
+    (tmp_path / "pointer.json").write_text("version https://git-lfs.github.com/spec/v1")
+    (tmp_path / "wide.json").write_text("{}", "utf-16")
     with pytest.raises(LongctxError, match=message):
         load_tokenizer(name, tmp_path).count("text")
 

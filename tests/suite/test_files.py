@@ -70,6 +70,11 @@ def test_sources_name_files_in_a_fixed_order(project, source, expected):
     assert project.names(source) == expected
 
 
+def test_names_are_the_same_on_a_mac_and_while_word_is_open(project):
+    project.write({"d/Vertra\u0308ge.txt": "x", "d/~$rtrag.docx": "lock"})
+    assert project.names("d") == ["d/Vertr\xe4ge.txt"]
+
+
 def test_an_absolute_path_gives_relative_names(project):
     project.write({"d/a.txt": "x"})
     assert project.names(f"{project.root}/d/*.txt") == ["d/a.txt"]
@@ -183,6 +188,8 @@ def test_a_file_past_the_size_limit_is_refused(project):
         file.truncate(300_000_000)
     with pytest.raises(ValidationError, match="the limit is 200 MB"):
         project.names("big.txt")
+    project.write({"small.txt": "x"})
+    assert project.names(["*.txt", "!big.txt"]) == ["small.txt"]
 
 
 def test_text_or_file(project):
@@ -241,6 +248,9 @@ def test_documents_without_text_or_damaged(project):
     project.write({"torn.docx": "not a zip"})
     with pytest.raises(LongctxError, match=r"scan\.pdf has no text.*OCR"):
         project.text("scan.pdf")
+    write_pdf(project.root / "cover.pdf", "Sent by fax", "", "")
+    with pytest.raises(LongctxError, match=r"cover\.pdf: 2 of its 3 pages have no text.*OCR"):
+        project.text("cover.pdf")
     with pytest.raises(LongctxError, match=r"cannot read torn\.docx"):
         project.text("torn.docx")
 
@@ -256,6 +266,16 @@ def test_word_keeps_tables_in_order_and_takes_tracked_changes_as_accepted(projec
     document.add_paragraph("Signed.")
     document.save(project.root / "a.docx")
     assert project.text("a.docx") == "The fee is 7\n\nPrices\nSupport | 900\n\nSigned."
+
+
+def test_word_keeps_what_is_in_a_content_control(project):
+    document = docx.Document()
+    control = "<w:sdtContent><w:p><w:r><w:t>Acme Ltd</w:t></w:r></w:p></w:sdtContent>"
+    document.add_paragraph("Between")._p.addnext(
+        parse_xml(f"<w:sdt {nsdecls('w')}>{control}</w:sdt>")
+    )
+    document.save(project.root / "a.docx")
+    assert project.text("a.docx") == "Between\n\nAcme Ltd"
 
 
 def test_word_keeps_automatic_clause_numbers(project):

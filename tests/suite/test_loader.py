@@ -87,6 +87,11 @@ def test_quotes_decide_the_type_of_json_data(load):
         ("marks: slow, Skip", ("slow", "skip")),
         ("language: zh-CN", "zh"),
         ("control: Yes", True),
+        ("answer: Room 5 # a comment", "Room 5"),
+        ("answer: Room 5  #5 was wrong", "Room 5"),
+        ("answer: 45 #days", "45"),
+        ("repeats: 3 #2 was too few", 3),
+        ("answer: 'Room #5'", "Room #5"),
     ],
 )
 def test_values_as_people_write_them(load, written, expected):
@@ -122,6 +127,8 @@ def test_values_as_people_write_them(load, written, expected):
         ("answer: !important", "is a YAML tag"),
         ("answer: *bold*", "not valid YAML"),
         ("answer: It is invoice #123", "would cut this text short"),
+        ("answer: Room #5", "would cut this text short"),
+        ("answer: 房间 in the #general wing", "would cut this text short"),
         ('answer: "C:\\data"', "use single quotes"),
         ("answer: *bold", "names no anchor"),
         ("answer: Note: this", "put quotes around text"),
@@ -270,6 +277,7 @@ CLEAN = suite_with(
         f"---\n{CLEAN}---\n",
         CLEAN.replace("items", "Items").replace("rich", "RICH").replace("accuracy", "Accuracy"),
         CLEAN.replace("max_repeats:", "Max-Repeats :  "),
+        CLEAN.replace("max_repeats", "ｍａｘ repeats").replace("8k", "８ｋ"),
     ],
 )
 def test_a_file_saved_otherwise_is_the_same_suite(load, saved):
@@ -290,6 +298,8 @@ LADDER = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in ran
         ("items:\n  - café".encode("cp1252"), ":2: not UTF-8"),
         ("items:\n\t- a", "indent with spaces, not tabs"),
         ("items:\n  - id:\xa0a\n    kind: rich", "replace the no-break"),
+        ("items:\n  - id：a\n    kind: rich", "replace the wide colon"),
+        ("```yaml\nitems: []\n```", "remove the code fence"),
         ("items: &loop [*loop]", "names no anchor"),
         ("items: " + "[" * 60, "limit of 50 levels"),
         ("items: " + "[" * 100_000, "nest"),

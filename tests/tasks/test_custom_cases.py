@@ -65,6 +65,9 @@ SAVED = {
         [["ID", " Document", "QUESTION ", "Answers", "Alias", "Tag"], *ROWS[1:]]
     ),
     "more-columns.csv": as_csv([["", "notes", *row[::-1], ""] for row in ROWS]),
+    "bars.txt": as_csv(delimiter="|"),
+    "tags.csv": as_csv().replace("money, Risk", "Money.；ＲＩＳＫ、risk"),
+    "data-frame.jsonl": JSON_LINES.replace('""', "NaN"),
     "rows.jsonl": JSON_LINES,
     "typed.jsonl": JSON_LINES.replace('"1.10"', "1.10").replace(
         '"money, Risk"', '["risk","money"]'
@@ -98,6 +101,13 @@ def test_a_workbook_cell_is_read_as_it_is_shown(read, value, style, shown):
     book = as_xlsx([["question", "answer"], ["What?", value]], style=style)
     ((_, reference),) = read("t.xlsx", book, document="a.txt")
     assert reference.answer == shown
+
+
+def test_a_hidden_sheet_is_passed_over(read):
+    book, data = openpyxl.load_workbook(io.BytesIO(as_xlsx(ROWS, ROWS))), io.BytesIO()
+    book.worksheets[-1].sheet_state = "hidden"
+    book.save(data)
+    assert read("t.xlsx", data.getvalue()) == read("t.csv", as_csv())
 
 
 def test_rows_without_ids_keep_their_identity_when_moved(read):
@@ -134,6 +144,8 @@ HEAD = "id,document,question,answer\n"
         ("t.csv", HEAD + "1,a.txt,A?,", r"t\.csv:2: `match` needs an answer"),
         ("t.csv", HEAD + "1,,A?,1", r"t\.csv:2: there is nothing to read"),
         ("t.csv", HEAD + "1,a.txt,A?,#REF!", "spreadsheet error"),
+        ("t.csv", HEAD + "1,a.txt,A?,#####", "spreadsheet error"),
+        ("t.jsonl", '{"question": ["A?"], "answer": 1}', "`question` must be text"),
         ("t.csv", HEAD + "1,../../x.txt,A?,1", "outside the project"),
         ("t.csv", (HEAD + "1,a.txt,Café?,1").encode("cp1252"), r"not UTF-8 text \(line 2\)"),
         ("t.jsonl", '{"question": "A?"}\n{', r"t\.jsonl:2: not JSON"),

@@ -249,3 +249,8 @@ def test_prompts_are_pinned(wording, load, tmp_path):
     spec = niah(lengths=["2k", "32k"], distractors=TIERS, **keys)
     digests = [probe.request.digest() for _, probe in probes(spec, 1, load(), tmp_path)]
     assert digest(digests) == GOLDEN[wording, load]
+
+
+def test_tiers_can_be_written_without_brackets():
+    item = make_item({"kind": "niah", "lengths": "1k", "distractors": "Filler, decoy"})
+    assert item.variants() == ("filler", "decoy")
