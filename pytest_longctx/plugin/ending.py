@@ -54,9 +54,9 @@ class Ending:
 
     def finish(self, stop: BaseException | None) -> list[str]:
         """Close the run and return the terminal report. `stop` is what ended the tests early."""
-        self._interrupted = stop is not None and not self._failed_fast(stop)
         self._background.submit(self._evaluation.halt()).result()
         self._background.close()
+        self._interrupted = stop is not None and not self._failed_fast(stop)
         if self._interrupted:
             self._run.errors.append("the run was interrupted; --longctx-resume finishes it")
         elif self._run.info.updating:
@@ -90,7 +90,8 @@ class Ending:
     def _failed_fast(self, stop: BaseException) -> bool:
         """For -x and --stepwise, pytest and xdist raise their own kinds of KeyboardInterrupt."""
         is_theirs = isinstance(stop, pytest.Session.Failed | KeyboardInterrupt)
-        return is_theirs and type(stop) is not KeyboardInterrupt and self._session.testsfailed > 0
+        has_cause = bool(self._session.testsfailed or self._run.errors)
+        return has_cause and is_theirs and type(stop) is not KeyboardInterrupt
 
     def _has_unscored(self) -> bool:
         samples = (each for cell in self._run.samples.values() for each in cell.values())

@@ -111,7 +111,7 @@ def test_an_xfail_mark_excuses_a_miss_but_not_an_outage(project):
     project.suite(GRID + "    marks: xfail\n")
     project.server.respond = lambda request: "no idea"
     assert project.ask("-k", "len500").ret == 0
-    project.server.respond = lambda request: error(400)
+    project.server.respond = lambda request: error(401)
     assert project.ask().ret == 75
 
 
