@@ -2,10 +2,8 @@
 
 import argparse
 import os
-import re
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import pairwise
 from pathlib import Path
 
 from pytest_longctx.core.chat import Reply
@@ -16,17 +14,13 @@ from pytest_longctx.core.tokenizer import Tokenizer
 from pytest_longctx.core.units import plural
 from pytest_longctx.haystack.tokenizers import load_tokenizer
 from pytest_longctx.report.text import clip, printable
-from pytest_longctx.scoring.base import written
 from pytest_longctx.scoring.grade import grade, ideal_reply
 from pytest_longctx.scoring.rule import judges
-from pytest_longctx.scoring.text import is_abstention, mentions
 from pytest_longctx.suite.item import Item, Probe
 from pytest_longctx.suite.loader import SUFFIXES, SuiteError, load_suite
 from pytest_longctx.suite.mistakes import summary
 from pytest_longctx.tasks.fitting import TooShort
-
-_OR = re.compile(r"\bor\b|/|还是|或", re.IGNORECASE)
-_LISTED_CHOICES = re.compile(r"(?:^|\s)\(?[Aa][.):] .{0,500}\s\(?[Bb][.):] |是否", re.DOTALL)
+from pytest_longctx.tasks.shortcuts import answer_in_question
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -144,30 +138,7 @@ def _misgraded(probe: Probe) -> str | None:
 
 
 def _given_away(reference: Reference) -> str | None:
-    """A question may name its answer only as one choice among others."""
-    question = reference.question
-    if isinstance(reference.answer, list | tuple | dict | None):
-        return None
-    if _LISTED_CHOICES.search(question) or any(mentions(question, d) for d in reference.decoys):
-        return None
-    for answer in (written(reference.answer), *reference.aliases):
-        if (
-            mentions(question, answer)
-            and not is_abstention(answer)
-            and not _offered(question, answer)
-        ):
-            fix = "reword it, or list the other choices under `decoys`"
-            return f"the question gives away its answer `{clip(answer, 60)}`; {fix}"
+    if answer := answer_in_question(reference):
+        fix = "reword it, or offer the answer as one choice (`A or B`)"
+        return f"the question gives away its answer `{clip(answer, 60)}`; {fix}"
     return None
-
-
-def _offered(question: str, answer: str) -> bool:
-    """Whether the answer stands beside an `or`, or in a list that runs up to one."""
-    words = len(answer.split())
-    for before, after in pairwise(_OR.split(question)):
-        entries = re.split(r", |[，、]", before)
-        listed = [" ".join(each.split()[-words - 1 :]) for each in entries]
-        following = " ".join(re.sub(r"^ ?(the|an?) ", "", after).split()[:words])
-        if any(mentions(each, answer) for each in (*listed, following)):
-            return True
-    return False

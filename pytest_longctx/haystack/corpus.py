@@ -123,7 +123,9 @@ def spare_prose(language: str, tokenizer: Tokenizer) -> Corpus:
 def from_documents(
     documents: Sequence[Document], tokenizer: Tokenizer, language: str = "en"
 ) -> Corpus:
-    """The user's files, topped up with prose where they are too short."""
+    """The user's files, topped up with prose where they are too short; only prose if none."""
+    if not documents:
+        return prose(language, tokenizer)
     return _library(tuple(documents), ruler(tokenizer), language)
 
 

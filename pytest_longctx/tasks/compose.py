@@ -45,9 +45,8 @@ class PaddedItem(Item):
     """Files to pad with: a path, glob, folder or list. Built-in prose if left out."""
 
     def corpus(self, tokenizer: Tokenizer) -> Corpus:
-        if self.haystack is None:
-            return prose(self.language, tokenizer)
-        return from_documents(self.haystack.documents(), tokenizer, self.language)
+        files = self.haystack.documents() if self.haystack else []
+        return from_documents(files, tokenizer, self.language)
 
     def own_padding(self, draw: Draw) -> str:
         """All of the user's text that `reading_probe` may use, for planted values to avoid.

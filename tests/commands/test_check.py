@@ -68,6 +68,11 @@ def test_choices_and_judged_answers_are_sound(check):
         'question: "Which fee?\\nA) 30\\nB) 45", answer: B',
         "question: 'Of 30 and 45, which is the fee?', answer: 45, decoys: 30",
         "question: 'What does clause 145 charge?', answer: 45",
+        "question: 'Is there no other fee?', answer: No",
+        "question: 'What does clause 45 charge?', answer: 45",
+        "question: 'Which of these is the fee? 30, 45, 60', answer: 45",
+        "question: 'Between Buyer and Seller, who pays?', answer: Buyer",
+        "question: 'Which annex sets a fee?', answer: A",
         "question: Sum it up., score: {judge: Names the fee.}",
     )
     status, output = check(files={"a.longctx.yaml": items})

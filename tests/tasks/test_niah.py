@@ -221,8 +221,8 @@ def test_a_needle_without_a_key_works_among_filler():
         (OWN | {"question": "What opens it?"}, "must both name it"),
         (OWN | {"question": " "}, "is empty"),
         ({"needle": "It is {value}.", "question": "What?", "distractors": "decoy"}, "has no"),
-        ({"distractors": ["decoy", "Decoy"]}, "each once"),
-        ({"distractors": []}, "one or more"),
+        ({"distractors": ["decoy", "Decoy"]}, "decoy is listed twice"),
+        ({"distractors": []}, "the list is empty"),
         ({"share_haystack": True, "depths": [n / 20 for n in range(17)]}, "can hold 16 depths"),
     ],
 )

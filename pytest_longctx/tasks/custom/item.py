@@ -16,7 +16,7 @@ from pytest_longctx.core.score import Reference
 from pytest_longctx.core.spec import Many, Origin, Share, Spec
 from pytest_longctx.core.tokenizer import Tokenizer
 from pytest_longctx.haystack.assemble import Plant
-from pytest_longctx.haystack.corpus import from_documents, prose
+from pytest_longctx.haystack.corpus import from_documents
 from pytest_longctx.scoring.base import written
 from pytest_longctx.scoring.grade import ideal_reply
 from pytest_longctx.scoring.match import Match
@@ -26,7 +26,7 @@ from pytest_longctx.suite.item import Draw, Probe
 from pytest_longctx.suite.mistakes import Place, refuse, refuse_all, summary
 from pytest_longctx.tasks.compose import PaddedItem, reading_probe
 from pytest_longctx.tasks.custom.cases import Question, Table
-from pytest_longctx.tasks.custom.strays import sample_of_prose, stray
+from pytest_longctx.tasks.shortcuts import answer_in_padding, sample_of_prose
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
@@ -166,7 +166,7 @@ class Custom(PaddedItem):
             document = question.document.document() if question.document else None
             texts = [(each.name, each.text) for each in self._other_files(document)] + filler
             answer = written(question.answer)
-            if question.answer is not None and (place := stray(answer, texts)):
+            if question.answer is not None and (place := answer_in_padding(answer, texts)):
                 case = f"case {question.id}: " if question.id else ""
                 yield f"{case}the answer `{answer}` is also in the padding: {place}"
 
@@ -208,9 +208,7 @@ class Custom(PaddedItem):
             draw,
             plants=plants,
             needles=moving or None,
-            corpus=from_documents(others, draw.tokenizer, self.language)
-            if others
-            else prose(self.language, draw.tokenizer),
+            corpus=from_documents(others, draw.tokenizer, self.language),
             instruction=instruction,
             question=question.text,
             reference=self._reference(question),

@@ -1,9 +1,9 @@
 """The `niah` kind: one fact to find in a long text."""
 
 from dataclasses import replace
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from pytest_longctx.core.digest import Dice
 from pytest_longctx.core.grid import Case, Cell, Slot
@@ -11,10 +11,10 @@ from pytest_longctx.core.score import Reference
 from pytest_longctx.core.tokenizer import Tokenizer
 from pytest_longctx.haystack.assemble import Plant
 from pytest_longctx.scoring.match import Match
-from pytest_longctx.suite.fields import comma_list
 from pytest_longctx.suite.item import Draw, Probe
 from pytest_longctx.suite.mistakes import refuse
 from pytest_longctx.tasks.compose import PaddedItem, reading_probe
+from pytest_longctx.tasks.fields import Axis
 from pytest_longctx.tasks.niah.numbers import Numbers
 from pytest_longctx.tasks.niah.wording import (
     FORMS,
@@ -24,10 +24,6 @@ from pytest_longctx.tasks.niah.wording import (
     fill,
     topical,
 )
-
-Tier = Annotated[
-    Literal["filler", "topical", "decoy"], BeforeValidator(lambda name: str(name).strip().lower())
-]
 
 _TOKENS_PER_TOPICAL = 400
 _OWN_NEEDLE_SHARED = (
@@ -41,7 +37,7 @@ class Niah(PaddedItem):
     not_material: ClassVar[frozenset[str]] = PaddedItem.not_material | {"distractors"}
     can_share_haystack: ClassVar[bool] = True
 
-    distractors: Annotated[tuple[Tier, ...], BeforeValidator(comma_list)] = ("filler",)
+    distractors: Axis[Literal["filler", "topical", "decoy"]] = ("filler",)
     """The tiers to test: filler, topical (the same subject) and decoy (a near-identical key)."""
     decoys: int = Field(default=4, ge=1, le=200)
     """How many decoys the decoy tier plants."""
@@ -49,13 +45,6 @@ class Niah(PaddedItem):
     """Your own sentence, with {key} and {value} in it."""
     question: str | None = None
     """Your own question, with {key} in it."""
-
-    @field_validator("distractors")
-    @classmethod
-    def _check_tiers(cls, tiers: tuple[Tier, ...]) -> tuple[Tier, ...]:
-        if not tiers or len(set(tiers)) < len(tiers):
-            raise ValueError("expected one or more of filler, topical and decoy, each once")
-        return tiers
 
     @field_validator("needle")
     @classmethod
