@@ -55,10 +55,10 @@ class Shelf(Origin):
 def _read(files: Sequence[Found]) -> list[Document]:
     documents, problems = [], []
     for file in files:
+        fix = f', or leave it out by listing "!{file.name}"' if len(files) > 1 else ""
         try:
-            documents.append(Document(*file))
+            documents.append(Document(*file, way_out=fix))
         except LongctxError as error:
-            fix = f', or leave it out by listing "!{file.name}"' if len(files) > 1 else ""
             problems.append(f"{error}{fix}")
     if problems:
         raise LongctxError(summary(problems, "file"))

@@ -21,7 +21,9 @@ _OTHER_OFFICE_FILES = (*_OTHER_DOCUMENTS, ".xls", ".xlsx", ".ods", ".ppt", ".ppt
 class Document:
     """One file of the user's material."""
 
-    def __init__(self, name: str, data: bytes) -> None:
+    def __init__(self, name: str, data: bytes, way_out: str = "") -> None:
+        """`way_out` ends the message if the text, which may be read later, cannot be had."""
+        self._way_out = way_out
         self.name = name
         """Relative to the suite, with forward slashes."""
         if suffix(name) in _OTHER_OFFICE_FILES:
@@ -41,7 +43,10 @@ class Document:
         """With newlines normalised. PDF and Word files are parsed on first use."""
         content = self._content
         if isinstance(content, bytes):
-            content = self._content = self._extracted(content)
+            try:
+                content = self._content = self._extracted(content)
+            except LongctxError as error:
+                raise LongctxError(f"{error}{self._way_out}") from None
         return content
 
     def __repr__(self) -> str:

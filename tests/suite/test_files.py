@@ -248,6 +248,8 @@ def test_documents_without_text_or_damaged(project):
     project.write({"torn.docx": "not a zip"})
     with pytest.raises(LongctxError, match=r"scan\.pdf has no text.*OCR"):
         project.text("scan.pdf")
+    with pytest.raises(LongctxError, match='or leave it out by listing "!scan'):
+        project.item(many=".").material()
     write_pdf(project.root / "cover.pdf", "Sent by fax", "", "")
     with pytest.raises(LongctxError, match=r"cover\.pdf: 2 of its 3 pages have no text.*OCR"):
         project.text("cover.pdf")
