@@ -62,8 +62,11 @@ class Wire:
     async def exchange(self, body: Any, draft: Draft, read: Callable[[Any, Draft], None]) -> None:
         """Send the body and have each event read into the draft, until that is whole."""
         client = self._idle.pop() if self._idle else self._new_client()
+        reusable = True
         try:
             async with client.stream("POST", self._url, content=_encode(body)) as response:
+                # It promises keep-alive but hangs up after a stream, under the next request.
+                reusable = "llama.cpp" not in response.headers.get("server", "")
                 if not response.is_success:
                     raise await self._complaint(response)
                 if response.headers.get("x-litellm-attempted-fallbacks", "0") != "0":
@@ -79,7 +82,10 @@ class Wire:
             if not (draft.ended or (draft.finish and draft.usage.input_tokens)):
                 raise self._broken(error) from None
         finally:
-            self._idle.append(client)
+            if reusable:
+                self._idle.append(client)
+            else:
+                await client.aclose()
         if not draft.finish:
             raise TransientError(f"the reply from {self._address} ended before it was complete")
 

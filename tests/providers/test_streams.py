@@ -286,6 +286,16 @@ def test_an_endless_line_is_refused(served, server, monkeypatch):
         served()()
 
 
+def test_a_connection_to_llama_cpp_is_not_reused(served, server):
+    def respond(request):
+        response = Answer("yes").response(request)
+        return replace(response, headers=response.headers | {"server": "llama.cpp"})
+
+    server.respond, model = respond, served()
+    model(), model()
+    assert server.requests[0].port != server.requests[1].port
+
+
 def test_connections_are_reused_and_allow_64_in_flight(served, server):
     model, everyone = served(), threading.Barrier(64, timeout=30)
     model(), model()
