@@ -304,3 +304,11 @@ def test_word_keeps_automatic_clause_numbers(project):
         *("Article IV", "IV.1", "(a)", "(b)", "IV.2", "Article V", "V.1"),
         *("Article I", "Article II", "1.", "-", "2."),
     ]
+
+
+def test_a_pdf_that_is_locked_only_against_editing_is_read(project):
+    write_pdf(project.root / "open.pdf", "Signed and sealed.")
+    writer = pypdf.PdfWriter(clone_from=project.root / "open.pdf")
+    writer.encrypt(user_password="", owner_password="owner", algorithm="AES-256")
+    writer.write(project.root / "locked.pdf")
+    assert project.text("locked.pdf") == "Signed and sealed."
