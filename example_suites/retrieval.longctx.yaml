@@ -5,13 +5,13 @@
 # With a real model, add --longctx-plan first to see the tokens and the price.
 
 items:
-  # The standard grid: five lengths, five depths and three repeats, each with a fresh needle.
+  # Three lengths, five depths and three repeats, each with a fresh needle.
   - id: checksum
     kind: niah
-    lengths: [8k, 32k, 64k, 128k, 200k]
+    lengths: [8k, 32k, 64k]
     depths: [0%, 25%, 50%, 75%, 100%]
     thresholds:
-      effective_length: 64k   # must hold this far; longer cells are explored, not required
+      effective_length: 32k   # must hold this far; longer cells are explored, not required
 
   # Your own wording, among sentences on the same subject and among near-identical keys.
   - id: tracking-number

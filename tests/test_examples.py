@@ -27,6 +27,7 @@ def test_the_example_suites_are_green_on_a_simulation_and_cover_every_kind(proje
     assert project.pytest("example_suites", "--longctx-model=sim:strong", "-W", "error").ret == 0
     assert project.report["verdict"] == "pass"
     assert {item["kind"] for item in project.report["items"]} == {*KINDS, "python"}
+    assert "refused" not in project.ask("example_suites", "--longctx-plan").text
     assert project.longctx("check", "example_suites").ret == 0
 
 

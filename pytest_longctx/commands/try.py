@@ -20,6 +20,7 @@ from pytest_longctx.evaluation.settings import Settings
 from pytest_longctx.evaluation.setup import Setup
 from pytest_longctx.report import terminal
 from pytest_longctx.report.text import one_line
+from pytest_longctx.report.wording import SIMULATION
 from pytest_longctx.suite.loader import Suite
 from pytest_longctx.suite.policy import Policy
 from pytest_longctx.tasks.niah import Niah
@@ -65,7 +66,9 @@ def run(args: argparse.Namespace) -> int:
     reason = asyncio.run(_explore(evaluation, args.seconds))
     analysis = analyze(evaluation.run)
     width = shutil.get_terminal_size().columns
-    print(f"\n{terminal.render(analysis, color=sys.stdout.isatty(), width=width)}\n")
+    report = terminal.render(analysis, color=sys.stdout.isatty(), width=width, verdict=False)
+    simulated = f" ({SIMULATION})" if analysis.info.simulated else ""
+    print(f"\n{one_line(args.model)}{simulated}\n\n{report}\n")
     print(f"Stopped: {one_line(reason)}.")
     print("That was one needle a cell. For a suite that can gate an upgrade, run: longctx init")
     return OUTAGE if analysis.verdict == "error" else 0

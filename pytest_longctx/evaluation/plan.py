@@ -17,7 +17,7 @@ def describe_plan(setup: Setup) -> Iterator[str]:
     """What each item will take, and what stands in the way."""
     workload, forecast, info = setup.workload, setup.forecast, setup.sources.info
     bills: dict[str, tuple[Bill, Bill]] = {}
-    for key in workload.selected:
+    for key in sorted(workload.selected):
         name = f"{key.suite}::{key.item}"
         expected, worst = bills.get(name, (Bill(), Bill()))
         bills[name] = expected + forecast.expected(key), worst + forecast.worst(key, setup.referee)

@@ -33,10 +33,11 @@ _LEVEL_COLORS = tuple(
 )
 
 
-def render(*analyses: Analysis, color: bool, width: int) -> str:
+def render(*analyses: Analysis, color: bool, width: int, verdict: bool = True) -> str:
     """One run in full, or several side by side."""
     screen = _Screen(color, width)
-    blocks = screen.side_by_side(analyses) if len(analyses) > 1 else screen.report(analyses[0])
+    blocks = [*(screen.side_by_side(analyses) if len(analyses) > 1 else screen.report(analyses[0]))]
+    blocks += map(screen.verdict, analyses if verdict else ())
     return "\n\n".join("\n".join(block) for block in blocks if block)
 
 
@@ -79,11 +80,9 @@ class _Screen(NamedTuple):
         yield from self.comparisons(analysis)
         notes = [("Note", f"{entry.name}: {note}") for entry in rest for note in entry.item.notes]
         yield self.facts([("Run", info.id), *run_facts(analysis), *notes])
-        yield self.verdict(analysis)
 
     def side_by_side(self, analyses: tuple[Analysis, ...]) -> Iterator[list[str]]:
         yield _capped(table(tables.side_by_side(analyses)), DETAIL_LINES, "item")
-        yield from map(self.verdict, analyses)
 
     def comparisons(self, analysis: Analysis) -> Iterator[list[str]]:
         compared = comparisons(analysis)

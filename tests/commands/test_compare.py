@@ -68,7 +68,7 @@ def test_a_bad_file_is_named(save, capsys, tmp_path, text, cause):
 def test_a_stored_run_is_held_against_a_baseline(pytester, capsys):
     suite = "items: [{id: x, kind: niah, lengths: [1k], distractors: [decoy], repeats: 6}]"
     pytester.makefile(".longctx.yaml", retrieval=suite)
-    pytester.runpytest("--longctx-model=sim:strong", "--snapshot-update")
-    pytester.runpytest("--longctx-model=sim:decoy-prone")
+    pytester.runpytest("-pno:asyncio", "--longctx-model=sim:strong", "--snapshot-update")
+    pytester.runpytest("-pno:asyncio", "--longctx-model=sim:decoy-prone")
     capsys.readouterr()
     assert "B is worse, over 30 pairs" in compare(capsys, "baselines/retrieval.sim.json", "last")

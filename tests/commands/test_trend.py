@@ -32,7 +32,7 @@ def test_whole_runs_follow_the_baseline_with_their_labels(pytester, capsys):
     assert trend(capsys)[0][0].startswith("No baseline or stored run")
     pytester.makefile(".longctx.yaml", retrieval="items: [{id: x, kind: niah, lengths: [1k, 2k]}]")
     for options in (["--snapshot-update"], ["--longctx-label", "commit=abc"], ["-k", "len1k"]):
-        pytester.runpytest("--longctx-model=sim:strong", *options)
+        pytester.runpytest("-pno:asyncio", "--longctx-model=sim:strong", *options)
     _, _, accepted, ordinary = trend(capsys)[0]
     assert accepted.endswith("retrieval.sim.json sim:strong (simulation) 100% 2k")
     assert re.search(r" run \S+ sim:strong \(simulation\) 100% 2k commit=abc$", ordinary)

@@ -12,6 +12,11 @@ def test_it_doubles_until_the_model_fails_one_request_at_a_time(project):
     assert result.ret == 0
     assert (len(project.asked), project.server.peak) == (12, 1)
     result.stdout.re_match_lines([r".*Effective length +2k", "Stopped: the model missed at 4k"])
+    assert "PASSED" not in result.text
+
+
+def test_a_simulation_is_labelled(project):
+    assert "a simulation" in project.longctx("try", "sim:strong,effective_length=1k").text
 
 
 def test_it_stops_short_of_its_budget(project):
