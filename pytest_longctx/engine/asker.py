@@ -1,7 +1,6 @@
 """One prompt to an answer that has been checked for truncation, bought at most once."""
 
 import asyncio
-import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -17,12 +16,18 @@ from pytest_longctx.engine.calibration import Mix, Scale, mix_of, probes_for, sa
 from pytest_longctx.engine.caller import Caller, Order, StoppedError, total_cost
 from pytest_longctx.engine.journal import Journal
 from pytest_longctx.engine.lanes import Lane
-from pytest_longctx.providers.base import CallError, Provider
+from pytest_longctx.providers.base import CallError, FatalError, Provider, TransientError
 
 AWAITING_SCORE = Score(
     Outcome.ERROR,
     None,
     reason="the run ended before this reply was scored; --longctx-resume scores it for free",
+)
+UNCHECKED = Score(
+    Outcome.ERROR,
+    None,
+    reason="an outage or the budget stopped the probes that check for silent truncation; "
+    "--longctx-resume sends them and scores this reply",
 )
 
 
@@ -38,6 +43,8 @@ class Gauge:
     tokenizer: Tokenizer
     probes: tuple[Request, Request]
     scale: Scale | None = None
+    interrupted: bool = False
+    """Whether the probes failed for a reason that can clear."""
     measuring: asyncio.Task[None] | None = None
 
     def predict(self, request: Request) -> int | None:
@@ -95,6 +102,7 @@ class Asker:
         if earlier := self.stored(sample):
             return replace(
                 sample,
+                score=UNCHECKED if earlier.score == UNCHECKED and not gauge else sample.score,
                 reply=earlier.reply,
                 cost_usd=earlier.cost_usd,
                 predicted_tokens=earlier.predicted_tokens,
@@ -157,8 +165,7 @@ class Asker:
     async def _measure(self, gauge: Gauge) -> None:
         assert self._model
         counts = []
-        # Without a scale the report says that truncation was not checked.
-        with contextlib.suppress(CallError, OverBudgetError, StoppedError):
+        try:
             async with self._calibrating:  # so that gauges share the empty probe
                 for probe in gauge.probes:
                     prompt = probe.digest()
@@ -169,6 +176,10 @@ class Asker:
                         return
                     counts.append(reply.usage.input_tokens)
             gauge.scale = Scale.through([probe.tokens for probe in gauge.probes], counts)
+        except (TransientError, FatalError, OverBudgetError, StoppedError):
+            gauge.interrupted = True
+        except CallError:
+            pass  # The server will never take the probes; the report says what went unchecked.
 
 
 def _seed(slot: Slot) -> str:

@@ -13,7 +13,7 @@ from pytest_longctx.core.grid import Slot
 from pytest_longctx.core.run import Sample
 from pytest_longctx.core.score import Outcome, Reference, Score
 from pytest_longctx.core.tokenizer import Tokenizer
-from pytest_longctx.engine.asker import AWAITING_SCORE, Asker, NotStoredError
+from pytest_longctx.engine.asker import AWAITING_SCORE, UNCHECKED, Asker, NotStoredError
 from pytest_longctx.engine.budget import OverBudgetError
 from pytest_longctx.engine.calibration import CUT_BELOW
 from pytest_longctx.engine.journal import Journal
@@ -97,6 +97,8 @@ class Sampler:
         finally:
             cached.set()
         await self._asker.calibrate(gauge)
+        if gauge.interrupted:
+            return replace(sample, score=UNCHECKED), probe
         return _checked(replace(sample, predicted_tokens=gauge.predict(request)), probe), probe
 
     async def _turn(self, job: Job) -> tuple[Priority, asyncio.Event]:

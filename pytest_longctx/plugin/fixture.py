@@ -16,7 +16,7 @@ from pytest_longctx.core.run import Sample
 from pytest_longctx.core.score import Outcome, Reference, Score
 from pytest_longctx.core.tokenizer import Tokenizer
 from pytest_longctx.core.units import parse_share, parse_tokens
-from pytest_longctx.engine.asker import AWAITING_SCORE
+from pytest_longctx.engine.asker import AWAITING_SCORE, UNCHECKED
 from pytest_longctx.engine.sampler import expected_text
 from pytest_longctx.evaluation.evaluation import Ruling
 from pytest_longctx.evaluation.python_tests import PythonTests, Question
@@ -105,7 +105,7 @@ class Longctx:
         asked = self._link.call(PythonTests.ask, question, replace(probe, request=request))
         sample = self._unless_stopped(asked)
         self._exchanges.append(_Exchange(question, sample))
-        if sample.reply is None:
+        if sample.reply is None or sample.score == UNCHECKED:
             self._settle(self._exchanges[-1], sample.score, "unscored")
         assert sample.reply
         if (missing := unanswered(sample.reply)) and not missing[0].scored:

@@ -152,6 +152,20 @@ def test_without_usage_nothing_is_calibrated_and_the_report_says_so(project):
     assert project.report["usage"]["input_tokens"] is None
 
 
+def test_replies_are_not_trusted_until_the_probes_get_through(project):
+    project.suite()
+    project.write("test_own.py", "def test_own(longctx): assert longctx.ask('Hello').text")
+    project.server.respond = lambda request: (
+        error(503, headers=NOW) if is_probe(request) else read_needle(request)
+    )
+    assert project.ask().ret == 75
+    assert project.outcomes == {"error": GRID_SAMPLES + 1}
+    assert project.pytest("--longctx-replay=last").ret == 75
+    project.server.respond = read_needle
+    assert project.ask("--longctx-resume").ret == 0
+    assert not project.asked
+
+
 def test_half_a_character_in_a_reply_loses_nothing(project):
     project.suite()
     project.write("broken.py", "def model(messages): return 'oops \\ud83d'")
