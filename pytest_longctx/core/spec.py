@@ -68,5 +68,4 @@ def listed(value: Any) -> Any:
 
 Tokens = Annotated[int, BeforeValidator(parse_tokens)]
 Share = Annotated[float, BeforeValidator(parse_share)]
-JsonData = Annotated[Any, BeforeValidator(typed)]
 Many = Annotated[tuple[T, ...], BeforeValidator(listed)]

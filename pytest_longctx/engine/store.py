@@ -53,10 +53,6 @@ def started_as(path: Path) -> RunInfo:
         return read_journal([lines.readline()], str(path)).info
 
 
-def stored_runs(root: Path | None = None) -> list[Run]:
-    return [open_journal(path) for path in journal_paths(root or project_root())]
-
-
 def load_run(ref: str, root: Path | None = None) -> Run:
     """Open `last`, an id or the start or end of one, a path or a URL."""
     return load_runs([ref], root)
