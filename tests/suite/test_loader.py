@@ -1,12 +1,13 @@
-from typing import ClassVar
+from typing import Annotated, Any, ClassVar
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pydantic import BeforeValidator
 
 from pytest_longctx.core.grid import Limit, Thresholds
 from pytest_longctx.core.registry import Registry
-from pytest_longctx.core.spec import JsonData, Many, Origin, Share, Spec
+from pytest_longctx.core.spec import Many, Origin, Share, Spec, typed
 from pytest_longctx.suite.files import Files
 from pytest_longctx.suite.item import Item
 from pytest_longctx.suite.loader import SuiteError, load_suite
@@ -27,7 +28,7 @@ class Rich(Plainest):
     can_share_haystack: ClassVar = True
 
     answer: str = ""
-    data: JsonData = None
+    data: Annotated[Any, BeforeValidator(typed)] = None
     clauses: Many[Clause] = ()
     haystack: Files | None = None
 
