@@ -92,14 +92,14 @@ class _Line:
 class Journal:
     """Changes a run, and appends each change to a file at once."""
 
-    def __init__(self, run: Run, path: Path | None) -> None:
+    def __init__(self, run: Run, path: Path) -> None:
         self.run = run
         self.path = path
         self.trouble: str | None = None
         """Why lines could not be written, if that ever happened."""
         self._unwritten = bytearray()
-        self._file = path.open("ab", buffering=0) if path else None
-        if self._file and self._file.tell():
+        self._file = path.open("ab", buffering=0)
+        if self._file.tell():
             self._unwritten += b"\n"  # The last line may be torn.
         self.describe(run.info)
 
@@ -138,16 +138,13 @@ class Journal:
     def close(self, seconds: float | None) -> None:
         run = self.run
         self._write(end=_End(seconds, run.failures, run.errors, tuple(sorted(run.recorded))))
-        if self._file:
-            self._file.close()
+        self._file.close()
 
     def _write(self, **fields: object) -> None:
         _Line(**fields).apply(self.run)  # type: ignore[arg-type]
         self._append(fields)
 
     def _append(self, fields: dict[str, object]) -> None:
-        if not self._file:
-            return
         self._unwritten += to_json(fields) + b"\n"
         try:
             while self._unwritten:

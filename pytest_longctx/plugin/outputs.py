@@ -24,14 +24,14 @@ class Outputs:
             if obstacle := _obstacle(path):
                 raise pytest.UsageError(f"--longctx-{name}: {obstacle}; give another path")
 
-    def write(self, analysis: Analysis, journal: Path | None) -> list[str]:
+    def write(self, analysis: Analysis, journal: Path) -> list[str]:
         """Return a line for each: where it went, or why it failed."""
         lines = []
         for name, target in self._targets.items():
             try:
                 if name in self._paths:
                     write_report(name, self._paths[name], analysis)
-                elif journal:
+                else:
                     target = upload(journal, target)
                 lines.append(one_line(f"{name}: {target}"))
             except LongctxError as error:
