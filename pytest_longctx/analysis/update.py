@@ -43,11 +43,11 @@ def update_baseline(run: Run, suite: SuitePlan, *, prune: bool = False) -> Updat
     errors = [each for each in _samples(run, suite) if each.score.value is None]
 
     def is_scored(slot: Slot) -> bool:
-        sample = run.samples.get(slot.cell_key, {}).get(slot)
+        sample = run.at(slot)
         return sample is not None and sample.score.value is not None
 
     def is_sent(slot: Slot) -> bool:
-        return slot in run.samples.get(slot.cell_key, {})
+        return run.at(slot) is not None
 
     if refused := refusal(docket, suite, is_scored, prune=prune):
         if errors and not refusal(docket, suite, is_sent, prune=prune):

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pytest_longctx.core.chat import Reply
 from pytest_longctx.core.grid import CellKey, ItemPlan, Slot, SuitePlan
-from pytest_longctx.core.score import Score
+from pytest_longctx.core.score import Outcome, Score
 
 GateMode = Literal["auto", "thresholds", "baseline"]
 Purpose = Literal["sample", "calibration", "judge", "pipeline"]
@@ -33,6 +33,11 @@ class Sample:
     """With a pipeline's readers and the judge; None if any part is unknown."""
     notes: tuple[str, ...] = ()
     """Facts about the prompt that the report should state once."""
+
+    @property
+    def reusable(self) -> bool:
+        """Whether a resumed run keeps the reply, and so does not pay for it again."""
+        return self.reply is not None and self.score.outcome is not Outcome.OUTPUT_CUT
 
 
 @dataclass(frozen=True, slots=True)
@@ -128,6 +133,9 @@ class Run:
     """The suites whose baseline update was carried out."""
     asides: dict[str, Reply] = field(default_factory=dict)
     """The replies to judges' and calibration requests, by prompt."""
+
+    def at(self, slot: Slot) -> Sample | None:
+        return self.samples.get(slot.cell_key, {}).get(slot)
 
     def add(self, sample: Sample) -> None:
         self.samples.setdefault(sample.slot.cell_key, {})[sample.slot] = sample

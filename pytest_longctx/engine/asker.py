@@ -66,7 +66,7 @@ class Asker:
         self._journal = journal
         self._model = model
         self._judge = judge
-        self._earlier = earlier.samples if earlier else {}
+        self._earlier = earlier
         self._asides = earlier.asides if earlier else {}
         self._judging: dict[Slot, float | None] = {}
         self._gauges: list[Gauge] = []
@@ -77,7 +77,7 @@ class Asker:
         earlier = self._earlier_at(sample.slot)
         if not (earlier and earlier.reply and earlier.prompt == sample.prompt):
             return None
-        return None if self._model and earlier.score.outcome is Outcome.OUTPUT_CUT else earlier
+        return earlier if earlier.reusable or not self._model else None
 
     def gauge(self, request: Request, tokenizer: Tokenizer) -> Gauge | None:
         if not self._model or self._model.simulated or not self._model.reads_whole_prompt:
@@ -160,7 +160,7 @@ class Asker:
         return reply
 
     def _earlier_at(self, slot: Slot) -> Sample | None:
-        return self._earlier.get(slot.cell_key, {}).get(slot)
+        return self._earlier.at(slot) if self._earlier else None
 
     async def _measure(self, gauge: Gauge) -> None:
         assert self._model

@@ -133,10 +133,10 @@ def _absorb(whole: Run, shard: Run) -> None:
             items[item.id] = replace(known, cases=cases, asked=asked, setup=setup)
         whole.suites[path] = replace(whole.suites.get(path, suite), items=tuple(items.values()))
         whole.baselines.setdefault(path, shard.baselines[path])
-    for key, samples in shard.samples.items():
+    for samples in shard.samples.values():
         for slot, sample in samples.items():
             # The first answer stands, so that running a shard again cannot turn it green.
-            earlier = whole.samples.get(key, {}).get(slot)
+            earlier = whole.at(slot)
             if not (earlier and earlier.score.outcome.scored):
                 whole.add(sample)
     whole.selected |= shard.selected

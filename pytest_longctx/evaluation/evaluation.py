@@ -150,8 +150,7 @@ class Evaluation:
 
     def _lacks_scores(self, keys: Sequence[CellKey]) -> bool:
         return any(
-            not (sample := self.run.samples.get(key, {}).get(slot))
-            or not sample.score.outcome.scored
+            not (sample := self.run.at(slot)) or not sample.score.outcome.scored
             for key in keys
             if key in self._workload.selected
             for slot in (*self._workload.slots(key), *self._schedule.wanted(key))

@@ -95,7 +95,7 @@ class Schedule:
         slots = [slot for slot in slots if slot.cell_key in self._workload.selected]
         if sources.model or not sources.earlier:
             return slots
-        return [slot for slot in slots if slot in sources.earlier.samples.get(slot.cell_key, ())]
+        return [slot for slot in slots if sources.earlier.at(slot)]
 
     async def _sample(self, slot: Slot) -> None:
         planned = self._workload[slot]

@@ -8,7 +8,6 @@ from pytest_longctx.core.errors import LongctxError
 from pytest_longctx.core.grid import CellKey, Slot
 from pytest_longctx.core.registry import Registry
 from pytest_longctx.core.run import Run
-from pytest_longctx.core.score import Outcome
 from pytest_longctx.engine.budget import Amount, Budget
 from pytest_longctx.evaluation.forecast import Bill, Forecast
 from pytest_longctx.evaluation.settings import Settings
@@ -79,5 +78,5 @@ class Setup:
 
     def is_paid(self, slot: Slot) -> bool:
         earlier = self.sources.earlier
-        sample = earlier.samples.get(slot.cell_key, {}).get(slot) if earlier else None
-        return bool(sample and sample.reply and sample.score.outcome is not Outcome.OUTPUT_CUT)
+        sample = earlier.at(slot) if earlier else None
+        return bool(sample and sample.reusable)

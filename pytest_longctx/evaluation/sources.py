@@ -145,5 +145,5 @@ def _mark_outage(run: Run) -> None:
     lost = Score(Outcome.ERROR, None, reason=run.errors[0])
     for item in (item for suite in run.suites.values() for item in suite.items):
         for slot in (slot for cell in item.cells for slot in item.slots(cell)):
-            if slot.cell_key in run.selected and slot not in run.samples.get(slot.cell_key, ()):
+            if slot.cell_key in run.selected and not run.at(slot):
                 run.add(Sample(slot, lost))
